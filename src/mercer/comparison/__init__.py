@@ -1,0 +1,1 @@
+"""Two tables in; verdict, effect size, columns and rows out."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and files as checked numeric rows with column descriptions, and back."""

@@ -1,0 +1,1 @@
+"""Mean embeddings and the estimators built on them."""

@@ -1,0 +1,1 @@
+"""The only code that loops over many pairs of rows."""

@@ -1,0 +1,129 @@
+"""Run small tasks on one thread per core, with BLAS held to one thread meanwhile."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from mercer.engine.progress import with_progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def run(function: Callable[[T], R], tasks: Iterable[T], *, total: int | None = None) -> Iterator[R]:
+    """`function` of each task, in order, so that sums do not depend on the number of threads.
+
+    Keep a task under a tenth of a second: Ctrl-C waits for those that have started.
+    """
+    if getattr(_this_thread, "is_worker", False):
+        return map(function, tasks)
+    total = len(tasks) if isinstance(tasks, Sized) else total
+    return with_progress(_run(function, iter(tasks)), total)
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless a setting or `threadpool_limits` says fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    settings = [os.environ.get(name, "").split(",")[0].strip() for name in THREAD_SETTINGS]
+    limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]
+    return min([cores or 1, *limits, *_hold.blas_threads()])
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread. Its idle threads spin, and would take cores from ours."""
+    hold = _hold
+    hold.enter()
+    try:
+        yield
+    finally:
+        hold.leave()
+
+
+def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
+    threads = thread_count()
+    first = list(islice(tasks, 2))
+    with single_blas_thread():
+        if threads == 1 or len(first) < 2:
+            yield from map(function, chain(first, tasks))
+            return
+        pool = ThreadPoolExecutor(threads, "mercer", initializer=_mark_worker)
+        pending: deque[Future[R]] = deque()
+        try:
+            for task in chain(first, tasks):
+                pending.append(pool.submit(function, task))
+                if len(pending) > 3 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _mark_worker() -> None:
+    _this_thread.is_worker = True
+
+
+@cache
+def _blas(scipy_loaded: bool) -> Any:
+    # Finding the libraries takes a millisecond, and SciPy brings a second one.
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasHold:
+    """BLAS's limit is global, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.holders = 0
+        self.original: dict[str, tuple[Any, int]] = {}
+
+    def libraries(self) -> list[Any]:
+        return list(_blas("scipy.linalg" in sys.modules).lib_controllers)
+
+    def blas_threads(self) -> list[int]:
+        with self.lock:
+            held = [threads for _, threads in self.original.values()]
+            return held or [library.num_threads for library in self.libraries()]
+
+    def enter(self) -> None:
+        with self.lock:
+            self.holders += 1
+            for library in self.libraries():
+                if library.filepath not in self.original:
+                    self.original[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
+
+    def leave(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if self.holders == 0:
+                self.restore()
+
+    def restore(self) -> None:
+        while self.original:
+            library, threads = self.original.popitem()[1]
+            library.set_num_threads(threads)
+
+
+def _forget_parent_threads() -> None:
+    global _hold
+    _hold.restore()
+    _hold = _BlasHold()
+
+
+_this_thread = threading.local()
+_hold = _BlasHold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_threads)

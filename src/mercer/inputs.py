@@ -1,0 +1,174 @@
+"""The checks that public functions run once, so that the layers below can trust their input."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Data: TypeAlias = Any
+"""Anything array-like, a tensor, or a pandas, Polars or Arrow table."""
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+Names: TypeAlias = tuple[str, ...] | None
+
+# Squares of larger numbers, summed over columns, overflow float64.
+LARGEST = 1e150
+
+
+def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Floats:
+    """`data` as a finite, C-ordered float matrix. A table's columns are put in `columns`' order."""
+    rows = as_matrix(data, name, columns=columns)
+    if len(rows) < minimum:
+        raise ValueError(f"{name} has {len(rows)} row(s), and needs at least {minimum}")
+    check_finite(rows, name, columns=columns or column_names(data))
+    return np.ascontiguousarray(rows, dtype=float_width(rows))
+
+
+def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
+    """Several samples as rows with the same columns and float width."""
+    columns = first_column_names(*samples.values())
+    rows = [as_rows(data, name, minimum=minimum, columns=columns) for name, data in samples.items()]
+    check_same_width(dict(zip(samples, rows, strict=True)))
+    dtype = np.result_type(*rows)
+    return [sample.astype(dtype, copy=False) for sample in rows]
+
+
+def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
+    """`data` as a 2-D array of numbers, copied only if need be. Masked entries become NaN."""
+    if is_table(data):
+        data = _table_to_array(data, name, columns)
+    elif hasattr(data, "detach"):
+        tensor = data.detach().cpu()
+        data = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    elif hasattr(data, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    try:
+        array = np.asarray(data)
+        if array.dtype == object and not any(isinstance(cell, str) for cell in array.flat):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be rows of numbers, all of one length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not values of type {array.dtype}")
+    if isinstance(data, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(data), np.nan, array)
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} has {array.ndim} dimensions; give a vector, or a matrix with one row per "
+            f"observation, as in {name}.reshape(len({name}), -1)"
+        )
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise ValueError(f"{name} has no columns")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def float_width(array: NDArray[Any]) -> type[np.floating[Any]]:
+    """Float32 for input that came in single or half precision, otherwise float64."""
+    return np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+
+
+def check_finite(rows: NDArray[Any], name: str, *, columns: Names = None, start: int = 0) -> None:
+    """Refuse NaN, infinity and numbers too large to square, naming the first one's place."""
+    if rows.dtype.kind != "f" or rows.size == 0:
+        return
+    if float(rows.min()) >= -LARGEST and float(rows.max()) <= LARGEST:
+        return
+    row, column = np.argwhere(~(np.abs(rows) <= np.float64(LARGEST)))[0]
+    value = rows[row, column]
+    place = f"row {start + row}, column {repr(columns[column]) if columns else column}"
+    if np.isfinite(value):
+        raise ValueError(f"{name} has {value:g} at {place}; rescale it to under {LARGEST:g}")
+    what = "a missing value (NaN)" if np.isnan(value) else "an infinite value"
+    raise ValueError(f"{name} has {what} at {place}; drop that row or fill the value in")
+
+
+def check_same_width(samples: dict[str, NDArray[Any]]) -> None:
+    """Refuse samples whose numbers of columns differ."""
+    if len({rows.shape[1] for rows in samples.values()}) > 1:
+        widths = ", ".join(f"{name} has {rows.shape[1]}" for name, rows in samples.items())
+        raise ValueError(f"the samples need the same number of columns, but {widths}")
+
+
+def check_choice(value: object, name: str, choices: Collection[str]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_count(value: object, name: str, *, minimum: int = 1, maximum: int | None = None) -> None:
+    """Refuse an option that is not a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    if maximum is not None and value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}")
+
+
+def as_number(value: object, name: str, *, above: float = 0.0, below: float = np.inf) -> float:
+    """An option as a float strictly between two limits."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not above < float(value) < below:
+        limit = "finite" if below == np.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be above {above:g} and {limit}, not {value}")
+    return float(value)
+
+
+def is_table(data: Data) -> bool:
+    """Whether `data` has named columns, as pandas, Polars and Arrow tables do."""
+    return hasattr(type(data), "columns") and not isinstance(data, np.ndarray)
+
+
+def column_names(data: Data) -> Names:
+    """A table's column names; None for anything else."""
+    if not is_table(data):
+        return None
+    return tuple(map(str, data.column_names if hasattr(type(data), "column_names") else data.columns))
+
+
+def first_column_names(*samples: Data) -> Names:
+    """The column names of the first table among `samples`."""
+    return next(filter(None, map(column_names, samples)), None)
+
+
+def column_key(name: object) -> str:
+    """What must be equal for two columns to be the same one."""
+    return str(name).strip().casefold()
+
+
+def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
+    import narwhals
+
+    names = column_names(table) or ()
+    order = _positions(names, columns or names, name)
+    frame = narwhals.from_native(table, eager_only=True)
+    for column, dtype in frame.schema.items():
+        if len(frame) and not (dtype.is_numeric() or dtype == narwhals.Boolean):
+            raise TypeError(
+                f"column {column!r} of {name} is not numeric ({dtype}); select the numeric columns, "
+                "or use two_sample_test or compare, which take mixed tables"
+            )
+    single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
+    frame = frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64))
+    return frame.to_numpy()[:, order]
+
+
+def _positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
+    # Names that differ only in case or spaces are told apart by their exact spelling.
+    key = column_key if len(set(map(column_key, names))) == len(names) else str
+    if repeated := [column for column, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename one")
+    position = {key(column): index for index, column in enumerate(names)}
+    wanted_keys = set(map(key, wanted))
+    missing = [column for column in wanted if key(column) not in position]
+    extra = [column for column in names if key(column) not in wanted_keys]
+    if missing or extra:
+        raise ValueError(
+            f"columns are matched by name, but {name} lacks {missing} and adds {extra}; "
+            "select the same columns in each table"
+        )
+    return [position[key(column)] for column in wanted]
