@@ -10,6 +10,14 @@ from mercer.inputs import Floats, Integers
 Kind: TypeAlias = Literal["number", "duration", "boolean", "category"]
 T = TypeVar("T")
 
+BATCH_ROWS = 1 << 15
+BATCH_CELLS = 1 << 21
+
+
+def batch_rows(width: int) -> int:
+    """How many rows a batch has. It depends on the number of columns alone, so results repeat."""
+    return max(64, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
+
 
 @dataclass(frozen=True)
 class Column:
@@ -22,7 +30,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of a sample, the first at position `start`. A blank is NaN."""
+    """Consecutive rows of a sample, the first at position `start`. A blank is NaN.
+
+    `values` may be a view of the caller's array: never write to it.
+    """
 
     start: int
     values: Floats
@@ -31,6 +42,9 @@ class Batch:
 
 class Sample(ABC):
     """Rows that may not fit in memory. They can be read any number of times, in the same order."""
+
+    name: str
+    """What to call the sample in a message or a report."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -42,6 +56,32 @@ class Sample(ABC):
     @abstractmethod
     def take(self, positions: Integers) -> Floats:
         """The rows at `positions`, which ascend."""
+
+    def row_numbers(self, positions: Integers) -> Integers:
+        """Where the rows at ascending `positions` are in the source.
+
+        An array's or a frame's rows count from 0, and a file's data rows from 1.
+        """
+        return positions
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A column that is left out, and why, as in "an identifier"."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What was decided while reading, for a report to pass on."""
+
+    set_aside: tuple[SetAside, ...] = ()
+    only_in_x: tuple[str, ...] = ()
+    only_in_y: tuple[str, ...] = ()
+    timestamps: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,3 +96,4 @@ class Pair:
     y: Sample
     columns: tuple[Column, ...]
     group_sizes: Integers | None = None
+    remarks: Remarks = Remarks()

@@ -1,0 +1,42 @@
+"""Labels of rows that belong together, as group numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer.inputs import Data, Integers
+
+
+def number_groups(labels: Sequence[Data], rows: dict[str, int]) -> tuple[list[Integers], Integers]:
+    """Each row's group number, and each group's size in each sample (samples × groups).
+
+    `rows` gives the samples' names and lengths. Numbers follow the sorted labels, not the rows.
+    """
+    arrays = [_checked(one, *sample) for one, sample in zip(labels, rows.items(), strict=True)]
+    if len({array.dtype.kind in "biuf" for array in arrays}) > 1:
+        arrays = [array.astype(str) for array in arrays]
+    distinct, numbers = np.unique(np.concatenate(arrays), return_inverse=True)
+    parts = np.split(numbers, np.cumsum(list(rows.values()))[:-1])
+    return list(parts), np.stack([np.bincount(part, minlength=len(distinct)) for part in parts])
+
+
+def _checked(labels: Data, name: str, rows: int) -> NDArray[Any]:
+    array = np.asarray(labels.cpu() if hasattr(labels, "detach") else labels)
+    if array.shape != (rows,):
+        raise ValueError(
+            f"groups needs one label for each of the {rows:,} rows of {name}, "
+            f"but has shape {array.shape}"
+        )
+    if array.dtype == object:
+        # pandas' NA answers a comparison with NA, and NaN is not equal to itself.
+        blank = np.array([one is None or str(one == one) != "True" for one in array], dtype=bool)
+        array = np.array([one if np.isscalar(one) else str(one) for one in array])
+    else:
+        blank = array != array
+    if blank.any():
+        raise ValueError(
+            f"groups has no label for row {blank.argmax()} of {name}; fill it in or drop that row"
+        )
+    return array
