@@ -1,0 +1,54 @@
+"""Rows against a few landmarks: Gaussian features at a ladder of bandwidths, and sums by bin."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mercer.inputs import Floats, Integers
+
+TILE_ROWS = 512
+# The fourth power of this is still a normal float32. Denormals are slow.
+NEGLIGIBLE = 1e-9
+
+
+def squared_distances(rows: Floats, landmarks: Floats) -> Floats:
+    """‖row − landmark‖² in float32, from one product in the landmarks' own precision."""
+    left = np.ones((len(rows), rows.shape[1] + 2), landmarks.dtype)
+    left[:, :-2] = rows
+    left[:, -2] = np.einsum("ij,ij->i", left[:, :-2], left[:, :-2])
+    norms = np.einsum("ij,ij->i", landmarks, landmarks)
+    right = np.vstack([-2 * landmarks.T, np.ones_like(norms), norms])
+    return (left @ right).astype(np.float32, copy=False)
+
+
+def gaussian_ladder(squared: Floats, bandwidths: Sequence[float]) -> Iterator[Floats]:
+    """exp(−squared / 2σ²) for each σ in turn, in one buffer that the next overwrites."""
+    kernel = np.empty_like(squared)
+    for rung, bandwidth in enumerate(bandwidths):
+        # Halving σ takes the fourth power, of the rounding error too: start afresh now and then.
+        if rung % 3 and bandwidths[rung - 1] == 2 * bandwidth:
+            np.maximum(kernel, NEGLIGIBLE, out=kernel)
+            np.square(np.square(kernel, out=kernel), out=kernel)
+        else:
+            np.multiply(squared, -0.5 / bandwidth**2, out=kernel)
+            np.exp(np.maximum(kernel, -80, out=kernel), out=kernel)
+        yield kernel
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A few rows and their bins: `members @ features[rows]` are the sums of the bins `bins`."""
+
+    rows: slice
+    bins: slice
+    members: Floats
+
+
+def tiles(bins: Integers) -> Iterator[Tile]:
+    """Cut rows, whose `bins` ascend without gaps, into tiles that fit the cache."""
+    for start in range(0, len(bins), TILE_ROWS):
+        rows = slice(start, start + TILE_ROWS)
+        first, last = int(bins[rows][0]), int(bins[rows][-1])
+        members = np.arange(first, last + 1)[:, None] == bins[rows]
+        yield Tile(rows, slice(first, last + 1), members.astype(np.float32))

@@ -1,0 +1,127 @@
+"""Each column alone: cells of its pooled ranks, and the ways in which their counts can change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from mercer.data.sample import Column
+from mercer.inference.adaptive.scaling import levels_by_frequency
+from mercer.inputs import Floats, Integers
+
+SMOOTH = 12
+"""How many smooth functions of the rank a column has: location, spread, then cosines."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """Cells of equal pooled mass that narrow towards both tails, and a last one for blanks.
+
+    A category counts as a number: its level's place in the order of frequency.
+    """
+
+    knots: Floats  # knots × columns
+    places: dict[int, Floats]  # by column: each level's number, and NaN for a blank at the end
+    shares: Floats  # columns × cells
+    smooth: Floats  # columns × cells × SMOOTH, orthonormal under the shares, or zero
+
+    @classmethod
+    def fit(cls, pilot: Floats, columns: Sequence[Column] = (), *, margin: float = 0) -> Self:
+        """Fit to rows in random order. Knots keep `margin` away from the values that they follow."""
+        quantiles = _quantiles(*pilot.shape)
+        ordered = np.sort(pilot.T)
+        known = np.count_nonzero(ordered == ordered, axis=1)
+        rows = np.minimum(quantiles[:, None] * known, np.maximum(known - 1, 0)).astype(np.intp)
+        knots = np.nan_to_num(ordered[np.arange(len(ordered)), rows])
+        # A value on several knots gets a cell to itself, and so does whatever lies below them all.
+        opens = np.vstack([knots[:-1] == knots[1:], np.zeros(len(ordered), dtype=bool)])
+        opens[0] = True
+        knots = np.where(opens, np.nextafter(knots - margin, -np.inf), knots + margin)
+        places = {}
+        for index, column in enumerate(columns):
+            if column.kind == "category":
+                places[index] = _places(pilot[:, index], len(column.levels), len(knots))
+                knots[:, index] = np.arange(len(knots))
+        counts = _count(_cells(pilot, knots, places), np.zeros(len(pilot), int), len(knots) + 2)
+        shares = counts[0].astype(np.float64) / len(pilot)
+        return cls(knots, places, shares, _smooth_basis(shares))
+
+    def cells(self, values: Floats) -> Integers:
+        """Each value's cell (columns × rows)."""
+        return _cells(values, self.knots, self.places)
+
+    def counts(self, values: Floats, bins: Integers) -> Floats:
+        """Bins × columns × cells, for rows whose `bins` ascend from 0."""
+        return _count(self.cells(values), bins, self.shares.shape[1])
+
+    def features(self, values: Floats, count: int = SMOOTH) -> Floats:
+        """Rows × columns × (1 + count): whether blank, then the first smooth functions.
+
+        In the pilot, a column's features are uncorrelated with mean 0 and variance 1, or all zero.
+        """
+        blank = self.shares[:, -1:]
+        is_blank = np.arange(self.shares.shape[1]) == self.shares.shape[1] - 1
+        standard = (is_blank - blank) * (blank > 0) / np.sqrt(blank * (1 - blank) + 1e-12)
+        table = np.dstack([standard.astype(np.float32), self.smooth[:, :, :count]])
+        features: Floats = table[np.arange(len(table)), self.cells(values).T]
+        return features
+
+
+def _quantiles(rows: int, width: int) -> Floats:
+    """More cells for more rows, and fewer for many columns."""
+    body = int(np.clip(min(rows // 32, 4096 // width), 16, 64))
+    ratio = 2.0 if width <= 128 else 4.0
+    tail = ratio ** -np.arange(int(np.log(rows / body / 2) / np.log(ratio)), 0, -1) / body
+    return np.concatenate([[0], tail, np.arange(1, body) / body, 1 - tail[::-1], [1]])
+
+
+def _places(codes: Floats, levels: int, cells: int) -> Floats:
+    """Common levels have a cell each, rare ones share the rest, and unseen ones take the last."""
+    seen = levels_by_frequency(codes)
+    own = cells // 2
+    order = np.arange(len(seen))
+    shared = own + (order - own) * (cells - own) // max(len(seen) - own, 1)
+    places = np.append(np.full(levels, float(cells)), np.nan)
+    places[seen] = np.minimum(order, np.maximum(shared, own))
+    return places
+
+
+def _cells(values: Floats, knots: Floats, places: dict[int, Floats]) -> Integers:
+    by_column = np.array(values.T, dtype=knots.dtype, order="C")
+    for index, numbers in places.items():
+        by_column[index] = numbers[np.nan_to_num(by_column[index], nan=-1).astype(np.intp)]
+    # Counting the knots below vectorises, and beats a binary search several times over.
+    cells = np.zeros(by_column.shape, np.uint8)
+    for knot in knots:
+        cells += (by_column > knot[:, None]).view(np.uint8)
+    cells[np.isnan(by_column)] = len(knots) + 1
+    return cells
+
+
+def _count(cells: Integers, bins: Integers, size: int) -> Floats:
+    shape = int(bins[-1]) + 1, len(cells), size
+    slots = (bins * len(cells) + np.arange(len(cells))[:, None]) * size + cells
+    return np.bincount(slots.ravel(), minlength=np.prod(shape)).astype(np.float32).reshape(shape)
+
+
+def _smooth_basis(shares: Floats) -> Floats:
+    """The normal score, its square and cosines of the mid-rank, made orthonormal in that order."""
+    known = shares[:, :-1]
+    ranks = (known.cumsum(1) - known / 2) / np.maximum(known.sum(1, keepdims=True), 1e-12)
+    score = np.interp(ranks, *_normal_scores())[:, :, None]
+    cosines = np.cos(np.pi * ranks[:, :, None] * np.arange(3, SMOOTH + 1))
+    basis = np.dstack([np.ones_like(score), score, score**2, cosines])
+    # A column of k values has only k − 1 functions. The ridge sends the others to zero.
+    gram = basis.mT @ (known[:, :, None] * basis) + 1e-9 * np.eye(SMOOTH + 1)
+    basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).mT
+    basis *= (known[:, None, :] @ basis**2 > 0.5) * (known[:, :, None] > 0)
+    return np.pad(basis[:, :, 1:], ((0, 0), (0, 1), (0, 0))).astype(np.float32)
+
+
+@cache
+def _normal_scores() -> tuple[Floats, Floats]:
+    scores = np.linspace(-4, 4, 161)
+    return np.array([NormalDist().cdf(score) for score in scores]), scores

@@ -1,0 +1,95 @@
+"""Whole rows: Gaussian features on landmarks, whitened by their pooled covariance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mercer.engine.landmarks import gaussian_ladder, squared_distances
+from mercer.engine.parallel import run
+from mercer.inputs import Floats
+
+LANDMARKS = 192
+COVARIANCE_ROWS = 2048
+MOST_BANDWIDTHS = 7
+RIDGES = (1e-1, 1e-2, 1e-3)
+# Added to the landmarks' Gram matrix, so that its inverse does not magnify float32's rounding.
+JITTER = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """One bandwidth's kernel principal components: `(k(row, landmarks) − mean) @ basis`.
+
+    Their dot product approximates the centred kernel, and `variances` are theirs, descending.
+    """
+
+    bandwidth: float
+    mean: Floats
+    basis: Floats
+    variances: Floats
+
+    def weights(self, ridge: float) -> Floats:
+        """1 / (variance + ridge · total variance), scaled so that Σ weight · variance is 1."""
+        weights = 1 / (self.variances + ridge * self.variances.sum())
+        return weights / (weights @ self.variances)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFeatures:
+    """Landmarks, and a spectrum for each bandwidth, widest first. None if all points are equal."""
+
+    landmarks: Floats
+    spectra: tuple[Spectrum, ...]
+
+    @classmethod
+    def fit(cls, points: Floats, *, landmarks: int = LANDMARKS) -> Self:
+        """Fit to scaled rows in random order. The first distinct ones become the landmarks."""
+        points = points[:COVARIANCE_ROWS]
+        distinct = list({point.tobytes(): row for row, point in enumerate(points + 0)}.values())
+        chosen = points[distinct[:landmarks]].astype(np.float64)
+        between = squared_distances(chosen, chosen)
+        bandwidths = _ladder(between[np.triu_indices(len(chosen), 1)])
+        # Distances by dot products lose the digits that a point's norm has over the bandwidth.
+        if bandwidths and np.square(chosen).sum(1).mean() < 100 * bandwidths[-1] ** 2:
+            chosen = chosen.astype(np.float32)
+        squared = squared_distances(points, chosen)
+        spectra = run(lambda bandwidth: _spectrum(squared, between, bandwidth), bandwidths)
+        return cls(chosen, tuple(one for one in spectra if len(one.variances)))
+
+    @property
+    def bandwidths(self) -> list[float]:
+        return [spectrum.bandwidth for spectrum in self.spectra]
+
+    def components(self, points: Floats) -> Iterator[Floats]:
+        """For each spectrum, the points' principal components (rows × components)."""
+        kernels = gaussian_ladder(squared_distances(points, self.landmarks), self.bandwidths)
+        for spectrum, kernel in zip(self.spectra, kernels, strict=True):
+            yield (kernel - spectrum.mean) @ spectrum.basis
+
+
+def _ladder(squared: Floats) -> list[float]:
+    """Bandwidths that halve from the long distances to half the short ones."""
+    distances = np.sort(np.sqrt(squared[squared > 1e-10]))
+    if not len(distances):
+        return []
+    short, long = (float(distances[int(share * len(distances))]) for share in (0.01, 0.9))
+    ladder = long / 2.0 ** np.arange(int(np.log2(long / short) + 2.5))
+    # Between the width of clusters and their spacing, every bandwidth sees the same.
+    within = np.searchsorted(distances, 4.5 * ladder) - np.searchsorted(distances, ladder / 2)
+    ladder = ladder[within > 0.005 * len(distances)]
+    kept = np.linspace(0, len(ladder) - 1, min(len(ladder), MOST_BANDWIDTHS)).round().astype(int)
+    return [float(bandwidth) for bandwidth in ladder[kept]]
+
+
+def _spectrum(squared: Floats, between: Floats, bandwidth: float) -> Spectrum:
+    [gram] = gaussian_ladder(between, [bandwidth])
+    [kernel] = gaussian_ladder(squared, [bandwidth])
+    mean = kernel.mean(0)
+    root = np.linalg.cholesky(gram + JITTER * np.eye(len(gram)))
+    nystroem = np.linalg.inv(root).T.astype(np.float32)
+    features = (kernel - mean) @ nystroem  # rows × landmarks
+    variances, axes = np.linalg.eigh((features.T @ features).astype(np.float64) / len(features))
+    kept = np.flatnonzero(variances > max(1e-5 * variances.sum(), 1e-9))[::-1]
+    return Spectrum(bandwidth, mean, nystroem @ axes[:, kept].astype(np.float32), variances[kept])
