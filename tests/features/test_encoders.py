@@ -1,0 +1,153 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from torch_fidelity import feature_extractor_inceptionv3 as fidelity
+
+from mercer.features import load_features
+
+TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+VISION = TINY | {"image_size": 32, "patch_size": 16}
+TEXTS = ["a b c a b c a b c", "c", "b a"]
+
+
+class Trap:
+    """Leaves a file behind if it is ever unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def save_vision_model(network, folder):
+    network.eval().save_pretrained(folder)
+    settings = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def processed(pictures, folder):
+    images = [Image.open(path).convert("RGB") for path in sorted(pictures.iterdir())]
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    return processor(images, return_tensors="pt", input_data_format="channels_first").pixel_values
+
+
+@pytest.fixture
+def vit(tmp_path):
+    network = transformers.ViTModel(transformers.ViTConfig(**VISION), add_pooling_layer=False)
+    return network, save_vision_model(network, tmp_path / "vit")
+
+
+@pytest.fixture(scope="module")
+def inception_weights(tmp_path_factory):
+    """Random weights in the form of the published ones."""
+    path = tmp_path_factory.mktemp("inception") / "weights.pth"
+    with pytest.MonkeyPatch.context() as patch, torch.random.fork_rng():
+        torch.manual_seed(0)
+        patch.setattr(fidelity, "load_state_dict_from_url", lambda *_, **__: None)
+        patch.setattr(fidelity.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        network = fidelity.FeatureExtractorInceptionV3("inception", ["2048"])
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                torch.nn.init.kaiming_normal_(layer.weight)
+    torch.save(network.state_dict(), path)
+    return path
+
+
+def test_inception_equals_torch_fidelity(pictures, inception_weights):
+    network = fidelity.FeatureExtractorInceptionV3("inception", ["2048"], inception_weights)
+    images = [torch.tensor(np.array(Image.open(path))) for path in sorted(pictures.iterdir())]
+    expected = torch.cat([network(image.permute(2, 0, 1)[None])[0] for image in images]).numpy()
+    features = load_features(pictures, model="inception", weights=inception_weights)
+    assert np.ptp(expected, axis=0).max() > 0.01 * expected.max()
+    np.testing.assert_allclose(features, expected, atol=1e-5 * expected.max())
+
+
+def test_inception_is_downloaded_once_from_its_publisher(
+    pictures, inception_weights, tmp_path, monkeypatch
+):
+    urls = []
+
+    def download(url, path):
+        urls.append(url)
+        shutil.copy(inception_weights, path)
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setattr(torch.hub, "download_url_to_file", download)
+    for _ in range(2):
+        assert load_features(pictures, model="inception").values.shape == (4, 2048)
+    assert urls == [fidelity.URL_INCEPTION_V3]
+
+
+def test_a_weights_file_runs_no_code(pictures, vit, tmp_path):
+    _, folder = vit
+    (folder / "model.safetensors").unlink()
+    torch.save(Trap(tmp_path / "ran"), folder / "pytorch_model.bin")
+    with pytest.raises(ValueError, match="cannot load"):
+        load_features(pictures, model=folder)
+    with pytest.raises(ValueError, match="plain tensors"):
+        load_features(pictures, model="inception", weights=folder / "pytorch_model.bin")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_folder_runs_no_code(pictures, vit, tmp_path):
+    _, folder = vit
+    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    with pytest.raises(ValueError, match="cannot load"):
+        load_features(pictures, model=folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_untrained_pooling_layer_is_not_used(pictures, vit):
+    network, folder = vit
+    expected = network(processed(pictures, folder)).last_hidden_state[:, 0].detach()
+    np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
+
+
+def test_new_weights_in_the_same_folder_give_new_features(pictures, vit):
+    network, folder = vit
+    before = load_features(pictures, model=folder)
+    network.layernorm.bias.data += 1
+    network.save_pretrained(folder)
+    after = load_features(pictures, model=folder)
+    assert after.model != before.model
+    np.testing.assert_allclose(after, before.values + 1, atol=1e-5)
+
+
+def test_clip_gives_its_projected_image_embedding(pictures, tmp_path):
+    config = transformers.CLIPConfig(text_config=TINY, vision_config=VISION, projection_dim=5)
+    network = transformers.CLIPModel(config)
+    folder = save_vision_model(network, tmp_path / "clip")
+    pooled = network.vision_model(processed(pictures, folder)).pooler_output
+    expected = network.visual_projection(pooled).detach()
+    np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
+
+
+def test_a_text_has_the_mean_of_its_tokens_whatever_shares_its_batch(tmp_path):
+    folder = tmp_path / "bert"
+    config = transformers.BertConfig(vocab_size=8, max_position_embeddings=8, **TINY)
+    network = transformers.BertModel(config).eval()
+    network.save_pretrained(folder)
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n")
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    tokens = [[2, 5, 6, 7, 5, 6, 7, 3], [2, 7, 3], [2, 6, 5, 3]]
+    expected = [
+        network(torch.tensor([ids])).last_hidden_state[0].mean(0).detach() for ids in tokens
+    ]
+    features = load_features(tmp_path / "texts.txt", model=folder)
+    np.testing.assert_allclose(features, np.stack(expected), atol=1e-5)
+
+
+def test_an_image_model_refuses_texts(vit, tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    with pytest.raises(ValueError, match="to embed texts"):
+        load_features(tmp_path / "texts.txt", model=vit[1])

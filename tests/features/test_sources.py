@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from mercer.features import Features, Model
+from mercer.features.sources import is_feature_source, open_source
+
+TEXTS = ("The café opened at nine, as usual.", "Nobody came before the rain had stopped.")
+
+
+def test_images_are_found_in_subfolders_and_other_files_are_noted(pictures):
+    (pictures / "more").mkdir()
+    (pictures / "0.png").rename(pictures / "more" / "A.PNG")
+    (pictures / "more" / "loop").symlink_to(pictures)
+    (pictures / "._1.png").touch()
+    (pictures / "labels.csv").touch()
+    source = open_source(pictures)
+    assert source.labels == ("1.png", "2.png", "3.png", "more/A.PNG")
+    assert "labels.csv" in source.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", " \n\n"])
+def test_texts_are_the_same_however_the_file_was_saved(tmp_path, encoding, newline):
+    path = tmp_path / "texts.TXT"
+    path.write_bytes(newline.join(TEXTS).encode(encoding))
+    assert open_source(path).labels == TEXTS
+    assert is_feature_source(path)
+
+
+def test_json_lines_hold_texts_of_several_lines(tmp_path):
+    path = tmp_path / "texts.jsonl"
+    path.write_text('"a\\nb"\n\n{"text": "c", "id": 1}\n')
+    assert open_source(path).labels == ("a\nb", "c")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '"a"\n{"id": 1}', "line 2 of"),
+        ("a.jsonl", "words", "line 1 of .* is not JSON"),
+        ("a.txt", "\n\n", "has no texts"),
+        ("a.csv", "a,b\n1,2", "give a folder of images"),
+    ],
+)
+def test_a_file_without_texts_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        open_source(tmp_path / name)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", "   ", ", "])
+def test_a_table_in_a_txt_file_is_not_taken_for_prose(tmp_path, separator):
+    rows = [["kind", "island", "sex", "mass"], *[["Adelie", "Dream", "male", "3.5"]] * 20]
+    path = tmp_path / "table.txt"
+    path.write_text("\n".join(map(separator.join, rows)))
+    assert not is_feature_source(path)
+
+
+def test_only_images_and_recorded_features_are_feature_sources(tmp_path, pictures):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "0.parquet").touch()
+    np.save(tmp_path / "bare.npy", np.ones((2, 2)))
+    Features(np.ones((2, 2)), "", Model("m", "image", "0")).save(tmp_path / "recorded.npy")
+    names = ["pictures", "recorded.npy", "bare.npy", "parts", "absent.txt"]
+    assert [name for name in names if is_feature_source(tmp_path / name)] == names[:2]
