@@ -127,7 +127,9 @@ def column_names(data: Data) -> Names:
     """A table's column names; None for anything else."""
     if not is_table(data):
         return None
-    return tuple(map(str, data.column_names if hasattr(type(data), "column_names") else data.columns))
+    return tuple(
+        map(str, data.column_names if hasattr(type(data), "column_names") else data.columns)
+    )
 
 
 def first_column_names(*samples: Data) -> Names:
@@ -144,7 +146,7 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
     import narwhals
 
     names = column_names(table) or ()
-    order = _positions(names, columns or names, name)
+    order = column_positions(names, columns or names, name)
     frame = narwhals.from_native(table, eager_only=True)
     for column, dtype in frame.schema.items():
         if len(frame) and not (dtype.is_numeric() or dtype == narwhals.Boolean):
@@ -157,7 +159,8 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
     return frame.to_numpy()[:, order]
 
 
-def _positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
+def column_positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
+    """Where each `wanted` column is among `names`, the columns of the table called `name`."""
     # Names that differ only in case or spaces are told apart by their exact spelling.
     key = column_key if len(set(map(column_key, names))) == len(names) else str
     if repeated := [column for column, count in Counter(names).items() if count > 1]:

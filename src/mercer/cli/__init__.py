@@ -1,1 +1,58 @@
-"""The command line: parse arguments, call the library, print."""
+"""The command line: parse arguments, call the library, print.
+
+A command is a module with `add_arguments(parser)` and `run(arguments) -> exit status`. It imports
+the library inside `run`, so that `--help` and the other commands do not wait for it.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import mercer
+from mercer.report.text import printable
+
+COMMANDS: dict[str, str] = {}
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. 0: it ran. 1: a gate that the user asked for failed. 2: it could not run."""
+    arguments = _parser().parse_args(argv)
+    try:
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:  # a crash must not exit with 1, which means that a gate failed
+        expected = isinstance(error, ValueError | TypeError | OSError | ImportError)
+        message = str(error) if expected else f"{type(error).__name__}: {error}"
+        print(f"mercer {arguments.command}:", *map(printable, message.split("\n")), file=sys.stderr)
+    return COULD_NOT_RUN
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mercer", description="Do two data sets differ, by how much, and where?"
+    )
+    parser.add_argument("--version", action="version", version=f"mercer {mercer.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--seed", type=_seed, default=0, help="random seed (default: 0)")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number, 0 or more, not {text!r}")
+    return int(text)

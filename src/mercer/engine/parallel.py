@@ -18,7 +18,12 @@ from mercer.engine.progress import with_progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 
 
 def run(function: Callable[[T], R], tasks: Iterable[T], *, total: int | None = None) -> Iterator[R]:

@@ -1,1 +1,1 @@
-"""Kernels."""
+"""Kernels: their formulas, their algebra, bandwidth rules and small dense blocks."""

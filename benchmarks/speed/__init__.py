@@ -1,0 +1,39 @@
+"""Mercer against its peers, side by side. Each module here lists its `ROWS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Race:
+    """Two ways to do one job. `peer` imports its library itself, so that ours is measured alone."""
+
+    ours: Callable[[], Any]
+    peer: Callable[[], Any] | None = None
+    agree: Callable[[Any, Any], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """`target` is the least ratio of the peer's time to ours; `megabytes` caps our peak memory."""
+
+    job: str
+    size: str
+    peer: str
+    prepare: Callable[[], Race]
+    target: float | None = None
+    megabytes: float | None = None
+
+
+def noise(rows: int, columns: int, dtype: type = np.float32, shift: float = 0.0) -> list[Any]:
+    """Two samples of Gaussian noise, the second moved by `shift` in each column."""
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal((rows, columns), dtype) + dtype(mean) for mean in (0, shift)]
+
+
+def close(tolerance: float) -> Callable[[Any, Any], bool]:
+    """A check that two answers agree to a relative tolerance."""
+    return lambda ours, peer: bool(np.allclose(ours, peer, rtol=tolerance, atol=0))

@@ -1,0 +1,31 @@
+"""Print a Markdown table of times: `python -m benchmarks.speed [AREA[:ROW] ...]`."""
+
+import multiprocessing
+import pkgutil
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.speed._measure import measure
+
+
+def main(wanted):
+    areas = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    print("| job | size | peer | peer's time | our time | ratio | target | peak memory |")
+    print("|---|---|---|--:|--:|--:|--:|--:|")
+    all_met = True
+    for choice in wanted or [area for area in areas if not area.startswith("_")]:
+        area, _, only = choice.partition(":")
+        rows = import_module(f"benchmarks.speed.{area}").ROWS
+        for index in [int(only)] if only else range(len(rows)):
+            # A process for each row, so that its peak memory is its own.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                line, met = pool.submit(measure, area, index).result()
+            print(line, flush=True)
+            all_met &= met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

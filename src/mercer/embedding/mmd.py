@@ -1,0 +1,94 @@
+"""Estimators of the squared maximum mean discrepancy, ‖μx − μy‖²."""
+
+from typing import Literal
+
+import numpy as np
+
+from mercer.embedding.prepare import prepare
+from mercer.engine.parallel import run
+from mercer.engine.reductions import block_sums, diagonal
+from mercer.inputs import Data, Floats, Integers, check_choice
+from mercer.kernels.base import Kernel, KernelLike, check_values
+from mercer.kernels.dense import spaced
+from mercer.kernels.vocabulary import Array
+
+Estimator = Literal["unbiased", "biased", "linear"]
+
+
+def mmd2(
+    x: Data, y: Data, *, kernel: KernelLike | None = None, estimator: Estimator = "unbiased"
+) -> float:
+    """MMD² = E k(x, x′) + E k(y, y′) − 2 E k(x, y), on the numbers as given.
+
+    Parameters
+    ----------
+    x, y : array or table
+        Rows are observations. The sizes may differ.
+    kernel : kernel or function, default `Gaussian()`
+    estimator : {"unbiased", "biased", "linear"}
+        "unbiased" leaves out each row against itself, and can be negative. "biased" is the squared
+        distance between the samples' embeddings. "linear" is unbiased too, costs time linear in
+        the rows, and is far noisier.
+
+    Examples
+    --------
+    >>> from mercer import Linear
+    >>> mmd2([1, 2], [3, 5], kernel=Linear())
+    5.0
+    """
+    check_choice(estimator, "estimator", ("unbiased", "biased", "linear"))
+    kernel, (x, y) = prepare(kernel, minimum=1 if estimator == "biased" else 2, x=x, y=y)
+    if estimator == "linear":
+        return _linear_mmd2(kernel, x, y)
+    return exact_mmd2(kernel, x, y, biased=estimator == "biased")
+
+
+def exact_mmd2(kernel: Kernel, x: Floats, y: Floats, *, biased: bool = False) -> float:
+    """`mmd2` over all pairs, for a resolved kernel and checked rows."""
+    n, m = len(x), len(y)
+    (xx, xy), (_, yy) = block_sums(kernel, np.concatenate([x, y]), np.array([0, n, n + m]))
+    if biased:
+        xx, yy = xx + diagonal(kernel, x).sum(), yy + diagonal(kernel, y).sum()
+    return float(mmd2_from_sums(xx, xy, yy, n, m, biased=biased))
+
+
+def mmd2_from_sums(
+    xx: Array, xy: Array, yy: Array, n: int, m: int, *, biased: bool = False
+) -> Array:
+    """MMD² from the sums of k in x, between x and y, and in y. Only biased sums have a diagonal."""
+    own = 0 if biased else 1
+    return xx / (n * (n - own)) + yy / (m * (m - own)) - 2 * xy / (n * m)
+
+
+def rounding_error(kernel: Kernel, rows: Floats, smaller: int, mean: float | None = None) -> float:
+    """How far apart rounding can put two equal values of MMD² on the pooled `rows`.
+
+    `smaller` is the smaller sample's size, and `mean` the mean of k between rows, if known.
+    """
+    size = np.abs(diagonal(kernel, spaced(rows, 1024))).mean()
+    if kernel.bound and mean is not None:
+        size = np.sqrt(size * abs(mean))  # no less than k's root mean square
+    # Errors in single values average out; those of float64's long sums do not.
+    return float(64 * size * (float(np.finfo(rows.dtype).eps) / smaller + np.finfo(float).eps))
+
+
+def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:
+    """Each row meets its neighbour in its own sample, and in the other."""
+    # Files are often sorted, and neighbours there are no independent pair.
+    shuffler = np.random.default_rng(0)
+    x, y = (rows.take(shuffler.permutation(len(rows)), axis=0) for rows in (x, y))
+    steps = np.arange(max(len(x), len(y)))
+
+    def mean(first: Floats, second: Floats) -> float:
+        # The shorter sample goes round again, so that every row of the longer one counts.
+        spans = np.array_split(steps, -(-len(steps) * x.shape[1] // (1 << 17)))
+        return sum(run(lambda at: total(first, second, at), spans)) / len(steps)
+
+    def total(first: Floats, second: Floats, at: Integers) -> float:
+        left, right = (
+            first.take(at % len(first), axis=0),
+            second.take((at + 1) % len(second), axis=0),
+        )
+        return float(check_values(kernel.matched(left, right), kernel).sum())
+
+    return mean(x, x) + mean(y, y) - mean(x, y) - mean(y, x)

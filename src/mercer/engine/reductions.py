@@ -1,0 +1,130 @@
+"""What methods ask for in place of a Gram matrix K. Memory is linear in the rows.
+
+Kernels are resolved, rows are checked, and results are float64. Where there is no `y`, K is x
+against itself with a zero diagonal; `diagonal` gives the rest.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer.engine import line
+from mercer.engine.tiles import Gram
+from mercer.inputs import Floats, Integers
+from mercer.kernels.base import Kernel, check_values
+
+
+def diagonal(kernel: Kernel, x: Floats) -> Floats:
+    """k(xᵢ, xᵢ)."""
+    if kernel.stationary:
+        return np.full(len(x), check_values(kernel.matched(x[:1], x[:1]), kernel)[0])
+    return check_values(kernel.matched(x, x), kernel)
+
+
+def matrix(kernel: Kernel, x: Floats, y: Floats | None = None) -> Floats:
+    """K itself, in float64 and with its diagonal, for the methods that factorise it."""
+    wide = np.asarray(x, np.float64)
+    gram = Gram(kernel, wide, y)
+    whole = np.empty((len(gram.x), len(gram.y)))
+
+    def store(tile: Floats, rows: slice, columns: slice) -> None:
+        whole[rows, columns] = check_values(tile, kernel)
+        if gram.symmetric:
+            whole[columns, rows] = tile.T
+
+    for _ in gram.map(store):
+        pass
+    if gram.symmetric:
+        np.fill_diagonal(whole, diagonal(kernel, wide))
+    return whole
+
+
+def product(kernel: Kernel, x: Floats, y: Floats | None, vectors: Floats) -> Floats:
+    """K @ vectors, for one vector or a matrix with one in each column."""
+    stack = vectors.reshape(len(vectors), -1)
+    if line.suits(kernel, x, y, stack.shape[1]):
+        result = line.product(kernel, x, y, stack)
+    else:
+        gram = Gram(kernel, x, y)
+        # Scaled, so that neither tiny nor huge weights leave float32's range.
+        scale = float(np.abs(stack).max()) or 1.0
+        factors = (stack / scale).astype(gram.dtype)
+
+        def multiply(tile: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats | None]:
+            mirrored = gram.symmetric and rows != columns
+            return tile @ factors[columns], tile.T @ factors[rows] if mirrored else None
+
+        result = np.zeros((len(x), stack.shape[1]))
+        for (across, down), rows, columns in gram.map(multiply, cost=stack.shape[1]):
+            result[rows] += across
+            if down is not None:
+                result[columns] += down
+        result *= scale
+    return check_values(result, kernel).reshape(len(x), *vectors.shape[1:])
+
+
+def row_sums(kernel: Kernel, x: Floats) -> Floats:
+    """Σ k(xᵢ, xⱼ) over j ≠ i."""
+    return product(kernel, x, None, np.ones(len(x)))
+
+
+def margins(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The sums of K's rows and of its columns."""
+    if line.suits(kernel, x, y, 1):
+        return product(kernel, x, y, np.ones(len(y))), product(kernel, y, x, np.ones(len(x)))
+
+    def add(tile: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats]:
+        height, width = tile.shape
+        return tile @ np.ones(width, tile.dtype), np.ones(height, tile.dtype) @ tile
+
+    of_rows, of_columns = np.zeros(len(x)), np.zeros(len(y))
+    for (across, down), rows, columns in Gram(kernel, x, y).map(add):
+        of_rows[rows] += across
+        of_columns[columns] += down
+    return check_values(of_rows, kernel), check_values(of_columns, kernel)
+
+
+def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
+    """The sum of K over each pair of blocks. Block b is the rows from edges[b] to edges[b + 1].
+
+    No block is empty.
+    """
+    blocks = len(edges) - 1
+    if line.suits(kernel, x, None, blocks):
+        return check_values(line.block_sums(kernel, x, edges), kernel)
+    labels = np.repeat(np.arange(blocks), np.diff(edges))
+
+    def touched(span: slice) -> slice:
+        return slice(labels[span.start], labels[span.stop - 1] + 1)
+
+    def add(tile: Floats, rows: slice, columns: slice) -> Floats:
+        down, across = touched(rows), touched(columns)
+        if down.stop - down.start < len(tile):
+            members = labels[rows] == np.arange(down.start, down.stop)[:, None]
+            tile = members.astype(tile.dtype) @ tile
+        starts = np.maximum(edges[across] - columns.start, 0)
+        sums = np.add.reduceat(tile, starts, axis=1, dtype=np.float64)
+        return sums / 2 if rows == columns else sums
+
+    half = np.zeros((blocks, blocks))
+    for sums, rows, columns in Gram(kernel, x).map(add):
+        half[touched(rows), touched(columns)] += sums
+    return check_values(half + half.T, kernel)
+
+
+def quadratic_forms(kernel: Kernel, x: Floats, vectors: NDArray[Any]) -> Floats:
+    """vᵀ K v for each row v of `vectors`, which may be boolean."""
+    if line.suits(kernel, x, None, len(vectors) // 32):
+        return check_values(np.array(list(line.quadratic_forms(kernel, x, vectors))), kernel)
+
+    def multiply(tile: Floats, rows: slice, columns: slice) -> Floats:
+        left = vectors[:, rows].astype(tile.dtype)
+        images = vectors[:, columns].astype(tile.dtype) @ tile.T  # vectors × rows
+        forms = np.einsum("vi,vi->v", left, images).astype(np.float64)
+        return np.asarray(forms if rows == columns else 2 * forms)
+
+    total = np.zeros(len(vectors))
+    for forms, _, _ in Gram(kernel, x).map(multiply, cost=len(vectors)):
+        total += forms
+    return check_values(total, kernel)

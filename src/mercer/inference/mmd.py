@@ -1,0 +1,160 @@
+"""The textbook two-sample test: MMD² under one kernel."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mercer.embedding.interval import hoeffding_estimate, subsample, u_centred
+from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
+from mercer.embedding.prepare import prepare
+from mercer.engine.parallel import single_blas_thread
+from mercer.engine.reductions import block_sums, matrix, quadratic_forms, row_sums
+from mercer.inference.permutation import check_resamples, permutation_pvalue, relabellings
+from mercer.inference.result import Result
+from mercer.inputs import Data, Floats, Seed, check_choice, check_count
+from mercer.kernels.base import Kernel, KernelLike
+
+BINS = 128
+FEWEST_BINS_A_SIDE = 32
+MOST_BINS = 1024
+SPECTRUM_ROWS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class MMDResult(Result):
+    """`statistic` is the unbiased MMD² under `kernel`. Rows were permuted `bin_size` at a time."""
+
+    kernel: Kernel
+    bin_size: int | None = None
+
+
+def mmd_test(
+    x: Data,
+    y: Data,
+    *,
+    kernel: KernelLike | None = None,
+    null: Literal["permutation", "spectral", "hoeffding"] = "permutation",
+    n_resamples: int = 999,
+    bins: int | Literal["auto"] | None = "auto",
+    rng: Seed = None,
+) -> MMDResult:
+    """Test that `x` and `y` come from one distribution, by the unbiased MMD² under one kernel.
+
+    `two_sample_test` is usually more powerful, and has no kernel to choose.
+
+    Parameters
+    ----------
+    null : {"permutation", "spectral", "hoeffding"}
+        "permutation" has an exact level. "spectral" draws from the limit of nm / (n + m) · MMD²,
+        Σ λₗ (zₗ² − 1), and needs some hundreds of rows a side. "hoeffding" is the bound
+        exp(−⌊n / 2⌋ MMD⁴ / 8K²), which is very cautious; see `mmd2_interval`.
+    bins : "auto", int or None
+        Each sample is shuffled into equal bins, about so many in all, and whole bins are permuted.
+        The level stays exact, and the test costs little more than the statistic. None permutes
+        single rows.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal([[0], [1]], size=(2, 100))
+    >>> mmd_test(x, y, rng=0).pvalue
+    0.001
+    """
+    check_choice(null, "null", ("permutation", "spectral", "hoeffding"))
+    check_resamples(n_resamples)
+    if isinstance(bins, str):
+        check_choice(bins, "bins", ("auto",))
+    elif bins is not None:
+        check_count(bins, "bins", minimum=2, maximum=4 * MOST_BINS)
+    generator = np.random.default_rng(rng)
+    if null == "hoeffding":
+        kernel, statistic, scale = hoeffding_estimate(kernel, x, y)
+        pvalue = max(np.exp(-((max(statistic, 0.0) / scale) ** 2)), np.finfo(float).tiny)
+        return MMDResult(statistic, float(pvalue), None, null, kernel)
+
+    kernel, samples = prepare(kernel, minimum=2, x=x, y=y)
+    small, large = sorted(samples, key=len)
+    n, m = len(small), len(large)
+    # Shuffled, so that a bin is a random part of its sample even when the rows are sorted.
+    order = np.concatenate([generator.permutation(n), n + generator.permutation(m)])
+    rows, _ = kernel.widened(*[np.concatenate([small, large]).take(order, axis=0)] * 2)
+    if null == "spectral":
+        size, mean, statistic = None, None, exact_mmd2(kernel, rows[:n], rows[n:])
+        draws = _spectrum_draws(kernel, rows, n_resamples, generator) * (1 / n + 1 / m)
+    else:
+        size = _bin_size(bins, n, m)
+        if bins != "auto" and size == 1 and n + m > MOST_BINS:
+            within, touching, total = _permute_rows(kernel, rows, n, n_resamples, generator)
+        else:
+            within, touching, total = _permute_bins(kernel, rows, n, size, n_resamples, generator)
+        values = mmd2_from_sums(within, touching - within, total - 2 * touching + within, n, m)
+        statistic, draws, mean = float(values[0]), values[1:], total / (n + m) ** 2
+    pvalue = permutation_pvalue(statistic, draws, rounding=rounding_error(kernel, rows, n, mean))
+    return MMDResult(statistic, pvalue, draws, null, kernel, size)
+
+
+def _bin_size(bins: int | str | None, n: int, m: int) -> int:
+    if bins is None:
+        return 1
+    if isinstance(bins, str):
+        largest = max(1, min((n + m) // BINS, n // FEWEST_BINS_A_SIDE))
+    else:
+        largest = max(1, min((n + m) // int(bins), n))
+    # Rows left over are never permuted, which costs power, so look for a size that leaves few.
+    sizes = np.arange(largest, largest * 3 // 4, -1)
+    return int(sizes[np.argmin((n % sizes) / n + (m % sizes) / m)])
+
+
+def _permute_bins(
+    kernel: Kernel, rows: Floats, n: int, size: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, float]:
+    """For each labelling, k's sum within the small sample and from it to all; then the total.
+
+    The first n rows are the small sample's. Rows outside the permuted bins keep their side.
+    """
+    small_bins = n // size
+    # Past so many, more bins from the large sample hardly change the null distribution.
+    large_bins = min((len(rows) - n) // size, max(MOST_BINS - small_bins, small_bins))
+    moving, left_over = small_bins + large_bins, n % size
+    cuts = [np.arange(small_bins + 1) * size, n + np.arange(large_bins + 1) * size, [len(rows)]]
+    edges = np.unique(np.concatenate(cuts))
+    sums = block_sums(kernel, rows, edges)
+    totals = sums.sum(axis=1)
+    parts = []
+    for subsets in relabellings(rng, count, small_bins, moving, cells=1 << 21):
+        labels = np.zeros((len(subsets), len(sums)))
+        second = small_bins + (left_over > 0)
+        labels[:, small_bins:second] = 1.0
+        labels[:, :small_bins] = subsets[:, :small_bins]
+        labels[:, second : second + large_bins] = subsets[:, small_bins:]
+        with single_blas_thread():
+            parts.append([np.einsum("pb,pb->p", labels @ sums, labels), labels @ totals])
+    within, touching = np.hstack(parts)
+    return within, touching, float(totals.sum())
+
+
+def _permute_rows(
+    kernel: Kernel, rows: Floats, n: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, float]:
+    """As `_permute_bins`, for single rows, of which there are too many to keep every pair's k."""
+    totals = row_sums(kernel, rows)
+    parts = []
+    for subsets in relabellings(rng, count, n, len(rows), cells=1 << 26):
+        drawn = subsets.any(axis=0)  # few, when one sample is tiny
+        labels = subsets if drawn.all() else subsets[:, drawn]
+        touching = np.einsum("pr,r->p", labels, totals[drawn])
+        parts.append([quadratic_forms(kernel, rows[drawn], labels), touching])
+    within, touching = np.hstack(parts)
+    return within, touching, float(totals.sum())
+
+
+def _spectrum_draws(kernel: Kernel, rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Draws of Σ λₗ (zₗ² − 1), with λₗ the eigenvalues of the centred kernel on pooled rows."""
+    few = subsample(rows, SPECTRUM_ROWS, rng)
+    # With the diagonal left in, the eigenvalues' squares would overstate the variance.
+    eigenvalues = np.linalg.eigvalsh(u_centred(matrix(kernel, few)))
+    eigenvalues /= np.sqrt(len(few) * (len(few) - 3))
+    sizes = np.diff([*range(0, count, 4096), count])
+    return np.concatenate(
+        [(rng.standard_normal((size, len(few))) ** 2 - 1) @ eigenvalues for size in sizes]
+    )

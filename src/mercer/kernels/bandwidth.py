@@ -1,0 +1,82 @@
+"""Bandwidths from the distances between pooled rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mercer.inputs import Floats
+from mercer.kernels.dense import Geometry
+
+EXACT_ROWS = 1024
+SUBSAMPLE_ROWS = 512
+FEWEST_RUNGS, MOST_RUNGS = 4, 12
+
+
+def median_distance(rows: Floats, *, l1: bool = False) -> float:
+    """The median of the positive distances between rows, or 1 if all rows are equal."""
+    return _median(positive_distances(rows, l1=l1))
+
+
+def ladder(rows: Floats) -> tuple[float, ...]:
+    """Bandwidths that halve from twice the median distance to half the 1% quantile."""
+    distances = positive_distances(rows)
+    widest = 2 * _median(distances)
+    rank = len(distances) // 100
+    narrowest = np.partition(distances, rank)[rank] / 2
+    rungs = np.clip(np.ceil(np.log2(widest / narrowest)) + 1, FEWEST_RUNGS, MOST_RUNGS)
+    return tuple(widest / 2**rung for rung in range(int(rungs)))
+
+
+def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
+    """The distances between unequal rows of a subsample that ignores their order; else [1]."""
+    few = _representatives(rows)
+    if few.shape[1] == 0:
+        return np.ones(1)
+    geometry = Geometry(few, few)
+    parts = []
+    for start in range(0, len(few), 128):
+        span, rest = slice(start, start + 128), slice(start, None)
+        if l1:
+            block = geometry.differences(few[span], few[rest], squared=False)
+        else:
+            block = geometry.squared_distances(span, rest)
+        parts.append(block[(block > 0) & ~np.tri(*block.shape, dtype=bool)])
+    distances = np.concatenate(parts)
+    if len(distances) == 0:
+        raise ValueError("the rows differ by too little to square in float64; rescale them")
+    return distances if l1 else np.sqrt(distances, out=distances)
+
+
+def pool(samples: Sequence[Floats]) -> Floats:
+    """The samples' rows as one array. A single sample is not copied."""
+    return samples[0] if len(samples) == 1 else np.concatenate(samples)
+
+
+def _representatives(rows: Floats) -> Floats:
+    """Rows at even ranks along a fixed direction, in float64, without the constant columns.
+
+    Unlike a random draw or a hash, ranks survive a change of the rows' order, unit or offset.
+    """
+    lowest = rows.min(axis=0).astype(np.float64)
+    varies = rows.max(axis=0) > lowest
+    direction = np.zeros(len(varies))
+    direction[varies] = np.sin(np.arange(1, varies.sum() + 1) ** 2)
+    step = max(1, (1 << 16) // rows.shape[1])
+    # einsum rounds a row alike wherever it stands, which BLAS does not promise.
+    heights = [
+        np.einsum("ij,j->i", rows[start : start + step] - lowest, direction)
+        for start in range(0, len(rows), step)
+    ]
+    order = np.argsort(np.concatenate(heights))
+    if len(order) > EXACT_ROWS:
+        order = order[np.linspace(0, len(order) - 1, SUBSAMPLE_ROWS).round().astype(int)]
+    return np.ascontiguousarray(rows[order][:, varies], dtype=np.float64)
+
+
+def _median(values: Floats) -> float:
+    # One partition, where np.median's two would miss NumPy's vectorised path.
+    middle = len(values) // 2
+    values.partition(middle)
+    return (
+        float(values[middle] + (values[middle] if len(values) % 2 else values[:middle].max())) / 2
+    )

@@ -1,0 +1,109 @@
+"""What a kernel's formula may use. Each engine supplies these, so a formula is written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array, a tensor or a traced value. It supports + - * / with its own kind and numbers."""
+
+
+class Pairs(ABC):
+    """Facts about pairs of rows (x, y). Each is computed when a formula first asks for it."""
+
+    @property
+    def squared_distance(self) -> Array:
+        """‖x − y‖₂²."""
+        return self.fact("squared_distance")
+
+    @property
+    def l1_distance(self) -> Array:
+        """‖x − y‖₁."""
+        return self.fact("l1_distance")
+
+    @property
+    def dot(self) -> Array:
+        """x · y."""
+        return self.fact("dot")
+
+    @property
+    def left_squared_norm(self) -> Array:
+        """‖x‖₂²."""
+        return self.fact("left_squared_norm")
+
+    @property
+    def right_squared_norm(self) -> Array:
+        """‖y‖₂²."""
+        return self.fact("right_squared_norm")
+
+    def fact(self, name: str) -> Array:
+        """The property called `name`, computed at most once."""
+        known = vars(self).setdefault("known", {})
+        if name not in known:
+            known[name] = self.compute(name)
+        return known[name]
+
+    @abstractmethod
+    def compute(self, name: str) -> Array:
+        """The property called `name`."""
+
+    @abstractmethod
+    def apply(self, function: Callable[[Array, Array], Array]) -> Array:
+        """The values of a function from two sets of rows to their Gram matrix."""
+
+
+class Ops:
+    """Elementwise functions. These are NumPy's; other engines override `call`."""
+
+    def call(self, name: str, *arguments: Array) -> Array:
+        """The function that NumPy calls `name`."""
+        return getattr(np, name)(*arguments)
+
+    def exp(self, x: Array) -> Array:
+        return self.call("exp", x)
+
+    def log(self, x: Array) -> Array:
+        return self.call("log", x)
+
+    def sqrt(self, x: Array) -> Array:
+        return self.call("sqrt", x)
+
+    def square(self, x: Array) -> Array:
+        return self.call("square", x)
+
+    def cos(self, x: Array) -> Array:
+        return self.call("cos", x)
+
+    def sin(self, x: Array) -> Array:
+        return self.call("sin", x)
+
+    def tanh(self, x: Array) -> Array:
+        return self.call("tanh", x)
+
+    def abs(self, x: Array) -> Array:
+        return self.call("abs", x)
+
+    def sign(self, x: Array) -> Array:
+        return self.call("sign", x)
+
+    def maximum(self, x: Array, floor: float) -> Array:
+        return self.call("maximum", x, floor)
+
+    def power(self, x: Array, exponent: float) -> Array:
+        """x to a fixed power, by products and roots where those will do: they are far quicker."""
+        if exponent == 1:
+            return x
+        if exponent == 0.5:
+            return self.sqrt(x)
+        if exponent == 0 or (2 * exponent) % 1:
+            return self.call("power", x, exponent)
+        if exponent < 0:
+            return 1.0 / self.power(x, -exponent)
+        if exponent % 2:
+            return x * self.power(x, exponent - 1)
+        return self.square(self.power(x, exponent / 2))
+
+
+NUMPY = Ops()

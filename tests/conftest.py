@@ -1,0 +1,29 @@
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def engine(request, monkeypatch):
+    """Send small inputs down each of the engine's routes, over several tiles."""
+    monkeypatch.setattr("mercer.engine.tiles.TILE_BYTES", 1 << 16)
+    if request.param == "compiled":
+        monkeypatch.setattr("mercer.engine.tiles.COMPILE_FROM", 0)
+    return request.param

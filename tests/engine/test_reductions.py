@@ -1,0 +1,97 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import textbook
+from hypothesis import given
+from hypothesis import strategies as st
+from textbook import KERNELS, kernel_id
+
+import mercer
+from mercer.engine import line, reductions
+
+TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
+
+
+def off_diagonal(kernel, x):
+    gram = textbook.gram(kernel, x, x)
+    np.fill_diagonal(gram, 0)
+    return gram
+
+
+def check_reductions(kernel, x, y, rng):
+    tolerance = TOLERANCE[x.dtype.type]
+
+    def check(got, want, size):
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.max(size) + 1e-30)
+
+    own, cross = off_diagonal(kernel, x), textbook.gram(kernel, x, y)
+    diagonal = textbook.gram(kernel, x, x).diagonal()
+    own_size, cross_size = np.abs(own).sum(axis=1), np.abs(cross).sum()
+    v, w = rng.normal(size=(len(x), 2)), rng.normal(size=len(y))
+    check(reductions.matrix(kernel, x), own + np.diag(diagonal), np.abs(diagonal))
+    check(reductions.product(kernel, x, None, v), own @ v, own_size)
+    check(reductions.product(kernel, x, y, w), cross @ w, np.abs(cross).sum(axis=1))
+    for got, axis in zip(reductions.margins(kernel, x, y), (1, 0), strict=True):
+        check(got, cross.sum(axis), cross_size / len(got))
+    forms = np.einsum("iv,ij,jv->v", v, own, v)
+    check(reductions.quadratic_forms(kernel, x, v.T), forms, own_size.sum())
+    edges = np.unique([0, 1, len(x) // 3, len(x)])
+    sums = np.add.reduceat(np.add.reduceat(own, edges[:-1], axis=0), edges[:-1], axis=1)
+    check(reductions.block_sums(kernel, x, edges), sums, own_size.sum())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kernel", KERNELS, ids=kernel_id)
+def test_reductions_match_the_double_loop(engine, kernel, dtype, rng):
+    for width in (3, 21):
+        x, y = ((rng.normal(size=(n, width)) * 2 / width**0.5).astype(dtype) for n in (290, 70))
+        x[5] = x[280] = y[3]
+        check_reductions(kernel, x, y, rng)
+
+
+@given(
+    kernel=st.sampled_from(KERNELS),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    shape=st.tuples(st.integers(2, 300), st.integers(1, 40), st.integers(1, 20)),
+    decimals=st.integers(0, 3),
+    seed=st.integers(0, 99),
+)
+def test_reductions_match_at_any_shape_and_with_ties(kernel, dtype, shape, decimals, seed):
+    rng = np.random.default_rng(seed)
+    x, y = (rng.normal(size=(n, shape[2])).round(decimals).astype(dtype) for n in shape[:2])
+    check_reductions(kernel, x, y, rng)
+
+
+@pytest.mark.parametrize("kernel", [mercer.Energy(), mercer.Laplace(3.0)], ids=kernel_id)
+def test_the_sorted_route_matches_the_double_loop(kernel, rng):
+    x, y = rng.normal(size=(600, 1)).round(2), rng.normal(1, 30, size=(500, 1))
+    assert line.suits(kernel, x, None, 3)
+    assert line.suits(kernel, x, y, 1)
+    check_reductions(kernel, x, y, rng)
+
+
+@pytest.mark.parametrize("width", [3, 30])
+@pytest.mark.parametrize("kernel", [mercer.Gaussian(1.5), mercer.Matern(1.5)], ids=kernel_id)
+def test_far_apart_clusters_keep_their_precision(engine, kernel, width, rng):
+    x = (rng.normal(size=(300, width)) / 3 + 1e4 * rng.integers(3, size=(300, 1))).astype("f4")
+    check_reductions(kernel, x, x[::2].copy(), rng)
+
+
+def test_memory_stays_flat_when_pairs_grow_hundredfold(rng):
+    def peak(count):
+        rows = rng.normal(size=(count, 4))
+        tracemalloc.start()
+        reductions.row_sums(mercer.Gaussian(1.0), rows)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(10_000) < peak(1_000) + 16e6  # the matrix would take 800 MB
+
+
+def test_a_kernel_that_overflows_is_an_error(engine):
+    rows = np.arange(8.0).reshape(4, 2) * 1e120
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        reductions.row_sums(mercer.Polynomial(gamma=0.2), rows)
