@@ -1,5 +1,6 @@
 """Arrays as samples. A memory-mapped array is only ever touched a batch at a time."""
 
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from mercer.data.sample import Batch, Sample, batch_rows
 from mercer.engine.parallel import run
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Data, Floats, Integers, check_finite, is_table
 
 T = TypeVar("T")
+
+ROWS_PER_TAKE = 1 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class ArraySample(Sample):
     dtype: np.dtype[Any]
     groups: Integers | None = None
     kept: list[int] | None = None
+    first_row: int = 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -33,13 +37,45 @@ class ArraySample(Sample):
         def apply(start: int) -> T:
             span = slice(start, start + step)
             groups = None if self.groups is None else self.groups[span]
-            return function(Batch(start, self._floats(self.rows[span]), groups))
+            return function(Batch(start, self._floats(span), groups))
 
         starts = range(0, len(self), step)
         return run(apply, starts) if len(starts) > 1 else map(apply, starts)
 
     def take(self, positions: Integers) -> Floats:
-        return self._floats(self.rows[positions])
+        if _mapping(self.rows) is None:
+            return self._floats(positions)
+        few = np.array_split(positions, 1 + len(positions) // ROWS_PER_TAKE)
+        return np.concatenate([self._floats(some) for some in few])
 
-    def _floats(self, rows: NDArray[Any]) -> Floats:
+    def row_numbers(self, positions: Integers) -> Integers:
+        return positions + self.first_row
+
+    def check_finite(self) -> None:
+        """Refuse NaN and infinity in the kept columns."""
+        names = tuple(self.kept) if self.kept else None
+        if self.rows.dtype.kind == "f":
+            for _ in self.map(
+                lambda b: check_finite(b.values, self.name, columns=names, start=b.start)
+            ):  # type: ignore[arg-type]
+                pass
+
+    def _floats(self, chosen: slice | Integers) -> Floats:
+        # Pages that were read count as this process's memory until they are given back.
+        if (mapping := _mapping(self.rows)) is not None:
+            mapping.madvise(mmap.MADV_DONTNEED)
+        rows = self.rows[chosen]
         return np.ascontiguousarray(rows[:, self.kept] if self.kept else rows, dtype=self.dtype)
+
+
+def is_frame(data: Data) -> bool:
+    """Whether `data` is a table or one column of a table, in which a blank is a value."""
+    return is_table(data) or hasattr(data, "to_frame") or hasattr(data, "null_count")
+
+
+def _mapping(array: Any) -> mmap.mmap | None:
+    """The map of the file behind an array, unless the array may hold changes that the file lacks."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    is_shared = isinstance(array, np.memmap) and array.mode != "c"
+    return array.base if is_shared and hasattr(array.base, "madvise") else None

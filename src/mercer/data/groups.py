@@ -1,24 +1,32 @@
 """Labels of rows that belong together, as group numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mercer.data.cells import as_label
 from mercer.inputs import Data, Integers
 
 
-def number_groups(labels: Sequence[Data], rows: dict[str, int]) -> tuple[list[Integers], Integers]:
+def number_groups(
+    labels: Sequence[Data], rows: Sequence[tuple[str, int]]
+) -> tuple[list[Integers], Integers]:
     """Each row's group number, and each group's size in each sample (samples × groups).
 
     `rows` gives the samples' names and lengths. Numbers follow the sorted labels, not the rows.
     """
-    arrays = [_checked(one, *sample) for one, sample in zip(labels, rows.items(), strict=True)]
-    if len({array.dtype.kind in "biuf" for array in arrays}) > 1:
-        arrays = [array.astype(str) for array in arrays]
+    if not isinstance(labels, Sized) or len(labels) != len(rows):
+        raise ValueError(
+            "groups must be a column's name, or one array of labels for each sample, "
+            "as in groups=(labels_x, labels_y)"
+        )
+    arrays = [_checked(one, *sample) for one, sample in zip(labels, rows, strict=True)]
+    if len({"f" if array.dtype.kind in "biuf" else array.dtype.kind for array in arrays}) > 1:
+        arrays = [np.array([as_label(str(one)) for one in array]) for array in arrays]
     distinct, numbers = np.unique(np.concatenate(arrays), return_inverse=True)
-    parts = np.split(numbers, np.cumsum(list(rows.values()))[:-1])
+    parts = np.split(numbers, np.cumsum([len(array) for array in arrays])[:-1])
     return list(parts), np.stack([np.bincount(part, minlength=len(distinct)) for part in parts])
 
 

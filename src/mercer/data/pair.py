@@ -1,14 +1,16 @@
 """Two inputs of any kind as a pair of samples with the same columns."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mercer.data.arrays import ArraySample
+from mercer.data.arrays import ArraySample, is_frame
+from mercer.data.choice import Choice, Wanted, find_keys
 from mercer.data.groups import number_groups
+from mercer.data.paths import is_array_file, is_path, load_array
 from mercer.data.sample import Column, Pair
-from mercer.inputs import Data, as_matrix, check_finite, check_same_width, float_width
+from mercer.inputs import Data, as_matrix, check_same_width, float_width
 
 
 def as_pair(
@@ -16,28 +18,80 @@ def as_pair(
     y: Data,
     *,
     groups: Data = None,
-    columns: Iterable[str] | None = None,
-    ignore: Iterable[str] = (),
-    include: Iterable[str] = (),
+    columns: Wanted | None = None,
+    ignore: Wanted = (),
+    include: Wanted = (),
     names: tuple[str, str] = ("x", "y"),
 ) -> Pair:
-    """Check two inputs and describe their columns. `names` are the arguments', for messages."""
-    arrays = {name: as_matrix(data, name) for name, data in zip(names, (x, y), strict=True)}
-    check_same_width(arrays)
-    dtype = np.result_type(*map(float_width, arrays.values()))
-    width = arrays[names[0]].shape[1]
-    wanted = range(width) if columns is None else map(int, columns)
-    dropped = set(map(int, ignore))
-    kept = [index for index in wanted if index not in dropped]
+    """Check two arrays, tables or paths, and describe their columns.
+
+    `groups` is a pair of label arrays, a column's name, or a timestamp column with a period, as in
+    "time:day". `names` are the arguments', for messages; a file goes by its path.
+    """
+    column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
+    choice = Choice(columns, ignore, include, column)
+    if column is None and not any(map(is_tabular, (x, y))):
+        samples, described = array_samples(list(zip(names, (x, y), strict=True)), choice)
+        sizes = None
+        if labels is not None:
+            numbers, sizes = number_groups(labels, [(one.name, len(one)) for one in samples])
+            samples = [replace(one, groups=n) for one, n in zip(samples, numbers, strict=True)]
+        return Pair(samples[0], samples[1], described, sizes)
+    # Arrays do not wait for Arrow to load.
+    from mercer.data.pairing import pair_sources
+    from mercer.data.source import open_source
+
+    return pair_sources(open_source(x, names[0]), open_source(y, names[1]), choice, labels)
+
+
+def split_pair(
+    table: Data,
+    by: str,
+    *,
+    values: Sequence[object] | None = None,
+    groups: str | None = None,
+    columns: Wanted | None = None,
+    ignore: Wanted = (),
+    include: Wanted = (),
+    name: str = "table",
+) -> Pair:
+    """The rows of one table that have each of two `values` in the column `by`.
+
+    `values` may be left out if there are only two; they are then taken in sorted order.
+    """
+    from mercer.data.pairing import pair_sources, split_source
+    from mercer.data.source import open_source
+
+    if not isinstance(groups, str | None):
+        raise TypeError("groups must be a column's name when one table is split")
+    x, y, notes = split_source(open_source(table, name), by, values)
+    return pair_sources(x, y, Choice(columns, ignore, include, groups), notes=notes)
+
+
+def is_tabular(data: Data) -> bool:
+    """Whether `data` is read by the rules for tables, and not as a plain array."""
+    return not is_array_file(data) if is_path(data) else is_frame(data)
+
+
+def array_samples(
+    inputs: Sequence[tuple[str, Data]], choice: Choice
+) -> tuple[list[ArraySample], tuple[Column, ...]]:
+    """Named arrays or .npy files as checked samples, whose columns are called "0", "1" and so on."""
+    names = [str(data) if is_path(data) else name for name, data in inputs]
+    arrays = [load_array(data) if is_path(data) else as_matrix(data, name) for name, data in inputs]
+    check_same_width(dict(zip(names, arrays, strict=True)))
+    every = {str(place): str(place) for place in range(arrays[0].shape[1])}
+    wanted = every if choice.columns is None else find_keys(every, choice.columns, "columns")
+    ignored = find_keys(every, choice.ignore, "ignore")
+    keys = [key for key in wanted if key not in ignored]
+    if not keys:
+        raise ValueError("no column is left to read")
+    kept = None if keys == list(every) else list(map(int, keys))
+    dtype = np.result_type(*map(float_width, arrays))
     samples = [
-        ArraySample(name, rows, dtype, kept=None if kept == list(range(width)) else kept)
-        for name, rows in arrays.items()
+        ArraySample(name, array, dtype, kept=kept, first_row=int(is_path(data)))
+        for name, array, (_, data) in zip(names, arrays, inputs, strict=True)
     ]
     for sample in samples:
-        for start in range(0, len(sample), 1 << 15):
-            check_finite(sample.rows[start : start + (1 << 15)], sample.name, start=start)
-    sizes = None
-    if groups is not None:
-        numbers, sizes = number_groups(groups, {sample.name: len(sample) for sample in samples})
-        samples = [replace(s, groups=n) for s, n in zip(samples, numbers, strict=True)]
-    return Pair(samples[0], samples[1], tuple(Column(str(index)) for index in kept), sizes)
+        sample.check_finite()
+    return samples, tuple(map(Column, keys))

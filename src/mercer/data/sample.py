@@ -64,6 +64,10 @@ class Sample(ABC):
         """
         return positions
 
+    def times(self, name: str, positions: Integers) -> Floats:
+        """A column of `Remarks.timestamps` at ascending `positions`, in seconds since 1970."""
+        raise KeyError(name)
+
 
 @dataclass(frozen=True)
 class SetAside:

@@ -1,0 +1,115 @@
+"""What one cell says: nothing, a number, a duration, a moment or a word."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime
+from functools import lru_cache
+from math import nan
+from typing import Literal, NamedTuple, TypeAlias
+
+Meaning: TypeAlias = Literal["blank", "number", "duration", "timestamp", "boolean", "word"]
+
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "#na", "#n/a"}
+    | {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+)
+# Among numbers these mean "no value". Among words they can be levels, as in None, Mild, Severe.
+PLACEHOLDERS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "?", "."})
+BOOLEANS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
+
+NUMBER = re.compile(
+    r"(?P<sign>[-+(]?)(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
+    r"(?P<digits>(?:[1-9]\d{0,2}(?:[, '’]\d{2,3})*[, '’]\d{3}|\d+)(?:\.\d*)?|\.\d+)"
+    r"(?P<exponent>e[-+]?\d+)?(?P<trailing>-?)"
+    r"(?P<unit> ?(?:[%$€£¥₹]|°[cf]?|[kmc]?[gm]|ms|lbs?)| [^\W\d]{1,8}(?:/[^\W\d]{1,3})?)?"
+    r"(?P<closing>\)?)"
+)
+DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+YEAR_LAST = re.compile(r"([0-3]?\d)[-/.]([0-3]?\d)[-/.](?:\d{4}|\d\d)\b")
+TIMESTAMP = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?:[12]\d{3}[-/.][01]?\d[-/.][0-3]?\d|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
+    r"|[0-3]?\d[-/][0-3]?\d[-/](?:\d{4}|\d\d)|[0-3]?\d\.[01]?\d\.\d{4}|[0-3]\d\.[01]\d\.\d\d"
+    rf"|[0-3]?\d(?:st|nd|rd|th|\.)?[- /]?{MONTH}[- /,]*(?:\d{{4}}|\d\d)"
+    rf"|{MONTH} [0-3]?\d(?:st|nd|rd|th)?,? \d{{4}})"
+    r"(?:(?:t|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+][\d:]{2,5})?)?"
+)
+
+
+class Cell(NamedTuple):
+    """A cell's meaning. A timestamp's `value` is left to `seconds_since_1970`."""
+
+    meaning: Meaning
+    value: float = nan
+    unit: str = ""
+
+
+@lru_cache(1 << 17)
+def read_cell(text: str) -> Cell:
+    """The meaning of text in which a decimal mark is a point."""
+    text = unicodedata.normalize("NFKC", text).strip().casefold().replace("−", "-")
+    if text in BLANKS or text in PLACEHOLDERS:
+        return Cell("blank")
+    if text in BOOLEANS:
+        return Cell("boolean", BOOLEANS[text])
+    if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
+        return Cell("number", float(text))
+    if TIMESTAMP.fullmatch(text):
+        return Cell("timestamp")
+    if (number := NUMBER.fullmatch(text)) and (number["sign"] == "(") == bool(number["closing"]):
+        value = float(re.sub("[, '’]", "", number["digits"]) + (number["exponent"] or ""))
+        negative = number["sign"] in ("-", "(") or number["inner"] or number["trailing"]
+        unit = number["currency"] + (number["unit"] or "").strip()
+        singular = unit.removesuffix("s") if len(unit) > 2 else unit
+        return Cell("number", -value if negative else value, singular)
+    if duration := DURATION.fullmatch(text):
+        days, sign, hours, minutes, seconds = duration.groups("0")
+        clock = 3600 * float(hours) + 60 * float(minutes) + float(seconds)
+        return Cell("duration", 86400 * float(days) + (-clock if sign else clock))
+    return Cell("word")
+
+
+@lru_cache(1 << 17)
+def as_label(text: str) -> str:
+    """The one spelling of a level, so that " 1.0" and 1 agree. A blank's is empty."""
+    text = unquoted(unicodedata.normalize("NFC", text).strip())
+    folded = text.casefold()
+    if folded in BLANKS:
+        return ""
+    if folded in ("true", "false"):
+        return folded
+    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
+
+
+def unquoted(text: str) -> str:
+    """Text less the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def label_order(label: str) -> tuple[bool, float, str]:
+    """A sort key that puts numbers first, by value."""
+    cell = read_cell(label)
+    return (False, cell.value, label) if cell.meaning == "number" else (True, 0.0, label)
+
+
+def date_order(text: str) -> str:
+    """Whether a date like 25/12/2024 puts the "day" or the "month" first, or could be "either"."""
+    if not (date := YEAR_LAST.match(text.strip())):
+        return ""
+    if int(date[1]) > 12 or "." in date[0]:
+        return "day"
+    return "month" if int(date[2]) > 12 else "either"
+
+
+def seconds_since_1970(text: str, *, day_first: bool) -> float:
+    """The moment that a timestamp names, in UTC if it names no zone. NaN if there is none."""
+    from dateutil.parser import parse
+
+    try:
+        moment = parse(
+            text, default=datetime(1970, 1, 1), dayfirst=day_first and bool(date_order(text))
+        )
+    except (ValueError, OverflowError):
+        return nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,79 @@
+"""The step from Arrow columns to rows of numbers. It is plain data, so workers can be sent it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from mercer.data.buffers import Array
+from mercer.data.cells import Meaning, read_cell, seconds_since_1970
+from mercer.data.columns import distinct_labels, typed_values
+from mercer.data.sample import Column
+from mercer.inputs import Floats
+
+Numbers = TypeVar("Numbers", float, Floats)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to read the column `key`. Cells with another meaning, or another unit, are blank."""
+
+    key: str
+    column: Column
+    meaning: Meaning = "number"
+    unit: str = ""
+    day_first: bool = False
+    single: bool = False
+    """Round to float32, as one table did: its 0.1 must equal the other's."""
+    limits: tuple[float, float] | None = None
+    """Finite values that stand for the infinities."""
+    epoch: tuple[float, float] | None = None
+    """For timestamps stored as numbers: the number for 1970, and the seconds in one step."""
+    spellings: tuple[str, ...] = ()
+    """The words of a boolean."""
+
+    def __call__(self, array: Array) -> Floats:
+        if self.column.kind == "category":
+            places, labels = distinct_labels(array)
+            return np.array([self._codes.get(label, np.nan) for label in labels])[places]
+        if typed := typed_values(array):
+            values = self._converted(*typed)
+        else:
+            places, labels = distinct_labels(array)
+            values = np.array([self._value(label) for label in labels])[places]
+        if self.limits:
+            values = values.clip(*self.limits)
+        return values.astype(np.float32) if self.single else values
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {level: float(code) for code, level in enumerate(self.column.levels)}
+
+    def _value(self, label: str) -> float:
+        meaning, value, unit = read_cell(label)
+        if meaning == self.meaning == "timestamp":
+            return seconds_since_1970(label, day_first=self.day_first)
+        return self._converted(meaning, value) if unit in ("", self.unit) else np.nan
+
+    def _converted(self, meaning: Meaning, values: Numbers) -> Numbers:
+        if meaning == "number" and self.epoch:
+            return (values - self.epoch[0]) * self.epoch[1]
+        is_flag = meaning == "number" and self.meaning == "boolean"
+        return values if meaning == self.meaning or is_flag else values * np.nan
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A rule for each column of the result."""
+
+    rules: tuple[Rule, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        return [rule.key for rule in self.rules]
+
+    def __call__(self, columns: Mapping[str, Array]) -> Floats:
+        """Arrow columns, by key, as float64 rows. The result is the transpose of a C array."""
+        return np.array([rule(columns[rule.key]) for rule in self.rules], dtype=np.float64).T

@@ -1,0 +1,254 @@
+"""The readers of files: Arrow for Parquet and CSV, DuckDB for dialects and JSON, calamine for sheets."""
+
+import csv
+import io
+import re
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mercer.data.buffers import Array, Records, from_numpy, from_texts
+from mercer.data.layout import Layout, body_rows, find_layout
+from mercer.data.parts import Part, numbered
+from mercer.data.sample import batch_rows
+from mercer.inputs import Integers
+
+PREFIX_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 22
+LAYOUT_ROWS = 2_000
+ENCODINGS = [
+    "ascii",
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "cp1252",
+    "cp1251",
+    "cp932",
+]
+
+
+class ParquetPart(Part):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            self.metadata, self.schema = file.metadata, file.schema_arrow
+        # pandas stores its index as a column, and a frame's index is not compared.
+        self.fields = [
+            field for field in self.schema if not field.name.startswith("__index_level_")
+        ]
+        self.leaves = {
+            self.metadata.schema.column(i).path: i for i in range(self.metadata.num_columns)
+        }
+        self.rows = self.metadata.num_rows
+        super().__init__(str(path), [field.name for field in self.fields])
+
+    def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
+        names = [self.fields[place].name for place in places]
+        texts = [
+            field.name for field in self.fields if field.type in (pa.string(), pa.large_string())
+        ]
+        with self._open(metadata=self.metadata, read_dictionary=texts) as file:
+            yield from numbered(
+                batch.select(names)
+                # Arrow holds on to every row group that one call has read.
+                for group in range(self.metadata.num_row_groups)
+                for batch in file.iter_batches(batch_rows(len(names)), [group], names)
+            )
+
+    def summary(self, key: str) -> Array | None:
+        field = self.fields[self.places[key]]
+        if not (pa.types.is_integer(field.type) or field.type in (pa.float32(), pa.float64())):
+            return None
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        found = [group.column(self.leaves[field.name]).statistics for group in groups]
+        if not all(one is not None and one.has_min_max for one in found):
+            return None
+        ends = np.array([(one.min, one.max) for one in found], dtype=np.float64).ravel()
+        return from_numpy(ends.astype(np.float32) if field.type == pa.float32() else ends)
+
+    def _open(self, **options: Any) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(
+            pa.OSFile(str(self.path)),
+            buffer_size=1 << 18,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
+        )
+
+
+class TextPart(Part):
+    """A file that is read as text, every column at once. A small one is read only once."""
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        super().__init__(str(path), names)
+        self.path = path
+        self.keep = False
+        self.kept: list[tuple[list[Array], Integers]] | None = None
+
+    @abstractmethod
+    def parse(self) -> Iterator[tuple[list[Array], Integers]]: ...
+
+    def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
+        if self.keep and self.kept is None:
+            self.kept = list(self.parse())
+        for arrays, rows in self.parse() if self.kept is None else self.kept:
+            yield [arrays[place] for place in places], rows
+
+
+class GridPart(TextPart):
+    """Rows as people lay them out, perhaps with a title, empty rows and a footer."""
+
+    def __init__(self, path: Path, layout: Layout) -> None:
+        super().__init__(path, layout.names)
+        self.layout = layout
+        self.notes += layout.notes
+        self.positional = layout.names == [str(place) for place in range(len(layout.names))]
+
+    @abstractmethod
+    def grid(self) -> Iterator[Records]: ...
+
+    def parse(self) -> Iterator[tuple[list[Array], Integers]]:
+        for batch, rows in body_rows(self.grid(), self.notes, self.name):
+            yield batch.columns, rows
+
+
+class CsvPart(GridPart):
+    def __init__(self, path: Path) -> None:
+        from charset_normalizer import from_bytes
+
+        with _open_bytes(path) as stream:
+            prefix = stream.read(PREFIX_BYTES)
+        if len(prefix) == PREFIX_BYTES and b"\0" not in prefix:
+            prefix = prefix[: prefix.rfind(b"\n")]
+        decoded = from_bytes(prefix, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+        if decoded is None:
+            raise ValueError(f"{path} is not text in a known encoding; save it as UTF-8")
+        self.encoding = "utf8" if decoded.encoding in ("ascii", "utf_8") else decoded.encoding
+        lines = list(islice(io.StringIO(str(decoded).lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
+        self.separator, self.escape = _dialect(lines)
+        reader = csv.reader(lines, delimiter=self.separator, escapechar=self.escape)
+        rows = [(row, reader.line_num) for row in reader]
+        layout = find_layout([row for row, _ in rows], str(path))
+        self.skipped_lines = rows[layout.start - 1][1] if layout.start else 0
+        self.has_body = len(rows) > layout.start
+        super().__init__(path, layout)
+
+    def grid(self) -> Iterator[Records]:
+        from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
+
+        if not self.has_body:
+            return
+        names = [str(place) for place in range(self.layout.width)]
+        reading = ReadOptions(
+            use_threads=False,
+            block_size=BLOCK_BYTES,
+            skip_rows=self.skipped_lines,
+            column_names=names,
+            encoding=self.encoding,
+        )
+        parsing = ParseOptions(
+            delimiter=self.separator,
+            escape_char=self.escape or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: (
+                "error" if row.text.strip(f" \t\x1a{self.separator}") else "skip"
+            ),
+        )
+        converting = ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            include_columns=[names[place] for place in self.layout.places],
+        )
+        with _open_bytes(self.path) as stream:
+            yield from open_csv(stream, reading, parsing, converting)
+
+
+class SheetPart(GridPart):
+    """The first visible sheet of a workbook that has a table in it."""
+
+    def __init__(self, path: Path) -> None:
+        from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        titles = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        ]
+        sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
+        sheet = next((one for one in sheets if one.width > 1 and one.height > 2), sheets[0])
+        self.cells = [[str(cell) for cell in row] for row in sheet.to_python()]
+        super().__init__(path, find_layout(self.cells[:LAYOUT_ROWS], str(path)))
+        if len(sheets) > 1:
+            self.notes.append(f"{path} has {len(sheets)} sheets; only {sheet.name!r} is read.")
+
+    def grid(self) -> Iterator[Records]:
+        rows, places = self.cells[self.layout.start :], self.layout.places
+        arrays = [from_texts([row[place] for row in rows]) for place in places]
+        yield pa.RecordBatch.from_arrays(arrays, list(map(str, places)))
+
+
+class JsonPart(TextPart):
+    """JSON Lines, or an array of objects. Every key that any row has is a column."""
+
+    def __init__(self, path: Path) -> None:
+        pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))
+        packing = "gzip" if is_gzip(path) else "uncompressed"
+        self.call = f"read_json({_literal(pattern)}, compression='{packing}', hive_partitioning=false, records=true"
+        options = "sample_size=-1, maximum_depth=1, map_inference_threshold=-1, field_appearance_threshold=0"
+        with _duckdb().cursor() as cursor:
+            self.fields = cursor.sql(f"FROM {self.call}, {options})").columns
+        super().__init__(path, self.fields)
+
+    def parse(self) -> Iterator[tuple[list[Array], Integers]]:
+        types = ", ".join(f"{_literal(field)}: 'VARCHAR'" for field in self.fields)
+        with _duckdb().cursor() as cursor:
+            rows = cursor.sql(f"FROM {self.call}, columns={{{types}}})")
+            yield from numbered(rows.to_arrow_reader(batch_rows(len(self.fields))))
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open_bytes(path: Path) -> Any:
+    return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
+
+
+def _dialect(lines: list[str]) -> tuple[str, str | None]:
+    """The separator, and the escape character if quotes are not doubled."""
+    with tempfile.TemporaryDirectory() as folder, _duckdb().cursor() as cursor:
+        # DuckDB reads few encodings, so it is shown a copy in UTF-8.
+        copy = Path(folder, "prefix.csv")
+        copy.write_text("".join(line for line in lines if line.strip()) or "empty", "utf-8")
+        options = "all_varchar=true, ignore_errors=true, comment='', quote='\"'"
+        query = f"SELECT Delimiter, Escape FROM sniff_csv({_literal(str(copy))}, {options})"
+        separator, escape = cursor.sql(query).fetchall()[0]
+    return separator, escape if escape == "\\" else None
+
+
+@cache
+def _duckdb() -> Any:
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config={**offline, "temp_directory": ""})
+
+
+def _literal(text: str) -> str:
+    """Text as an SQL string. Binding a parameter would import pandas."""
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,129 @@
+"""Where the table is in a sheet or a text file: below any title, and above any footer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+
+from mercer.data.buffers import Records, from_numpy, to_numpy
+from mercer.data.cells import read_cell
+from mercer.inputs import Integers
+
+MARGIN = 30
+"""The most rows of title, or of footer, that are looked for."""
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The names of the columns at `places`, in rows of `width` cells from row `start` on."""
+
+    names: list[str]
+    places: list[int]
+    width: int
+    start: int
+    notes: list[str]
+
+
+def find_layout(rows: list[list[str]], name: str) -> Layout:
+    """Find the header among a file's first rows."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    used = [index for index, row in enumerate(rows) if any(row)]
+    if not used:
+        raise ValueError(f"{name} is empty")
+    width = Counter(len(rows[index]) for index in reversed(used)).most_common(1)[0][0]
+    top = _header_row(rows, used, width)
+    header, body = rows[top], [row for row in rows[top + 1 :] if len(row) == width]
+    if _is_data(header):
+        names = [str(place) for place in range(width)]
+        return Layout(names, list(range(width)), width, top, [f"{name} has no header row."])
+    # R leaves out the name above its row names; other programs end each row with a separator.
+    padding = [""] * (width - len(header))
+    header = padding + header if any(row[-1] for row in body) else header + padding
+    places = [p for p in range(width) if header[p] or any(row[p] for row in body)]
+    skipped = used.index(top)
+    notes = [f"{skipped} row(s) above the header of {name} are left out."] if skipped else []
+    return Layout([header[place] for place in places], places, width, top + 1, notes)
+
+
+def body_rows(
+    batches: Iterator[Records], notes: list[str], name: str
+) -> Iterator[tuple[Records, Integers]]:
+    """Batches of text less their empty rows and the footer, with the places of the rows kept."""
+    start = empty = 0
+    batch = next(batches, None)
+    while batch is not None:
+        following = next(batches, None)
+        filled = sum(
+            to_numpy(pc.binary_length(pc.ascii_trim_whitespace(cells)), np.int32, 0) > 0
+            for cells in batch.columns
+        )
+        # In a single column, an empty row is how a blank is written.
+        kept = np.flatnonzero(filled) if batch.num_columns > 1 else np.arange(len(batch))
+        empty += len(batch) - len(kept)
+        is_last = following is None and batch.num_columns > 1
+        if is_last and (footer := _footer_rows(batch, kept, np.asarray(filled)[kept])):
+            kept = kept[:-footer]
+            notes.append(f"{footer} row(s) of totals or notes at the end of {name} are left out.")
+        yield batch if len(kept) == len(batch) else batch.take(from_numpy(kept)), start + kept
+        start += len(batch)
+        batch = following
+    if empty:
+        notes.append(f"{empty:,} empty row(s) of {name} are left out.")
+
+
+def _header_row(rows: list[list[str]], used: list[int], width: int) -> int:
+    """The first row that names nearly every column in use."""
+    body = [rows[index] for index in used if len(rows[index]) == width]
+    in_use = sum(map(any, zip(*body[len(body) // 2 :], strict=True)))
+    for index, following in pairwise([*used[:MARGIN], used[-1]]):
+        filled = sum(map(bool, rows[index]))
+        # An index column has no name, and then the header's first cell is empty or absent.
+        unnamed = not rows[index][0] or (
+            len(rows[index]) == width - 1 and not _is_names(rows[following])
+        )
+        if filled + unnamed >= in_use and len(rows[index]) >= width - 1:
+            return (
+                index if _is_names(rows[index]) or index == used[0] else _fullest(rows, used, index)
+            )
+    return used[0]
+
+
+def _fullest(rows: list[list[str]], used: list[int], data: int) -> int:
+    """The header when some columns have no name: the fullest row above the data."""
+    return max((index for index in used if index < data), key=lambda i: sum(map(bool, rows[i])))
+
+
+def _is_names(row: list[str]) -> bool:
+    meanings = [read_cell(cell).meaning for cell in row if cell]
+    return "number" not in meanings and "timestamp" not in meanings
+
+
+def _is_data(row: list[str]) -> bool:
+    """Whether a row is all numbers, and not ones that head columns, as 0, 1, 2 or years do."""
+    cells = [read_cell(cell.replace(",", ".")) for cell in row]
+    if any(cell.meaning != "number" or cell.unit for cell in cells):
+        return False
+    steps = {later.value - earlier.value for earlier, later in pairwise(cells)}
+    return not (all(map(str.isdecimal, row)) and (steps == {1} or row == ["0"]))
+
+
+def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:
+    """How many of the last rows are notes, sparser than any row of data, or a row of totals."""
+    last = batch.take(from_numpy(kept[-MARGIN:])).to_pylist()
+    rows = [[cell.strip() for cell in row.values() if cell and cell.strip()] for row in last]
+    count = 0
+    while (
+        count < len(rows) - 1
+        and 3 * len(rows[~count]) <= batch.num_columns
+        and _is_names(rows[~count])
+    ):
+        count += 1
+    if count and 2 * filled[:-count].min() <= batch.num_columns:
+        count = 0
+    totals = [bool(TOTAL.fullmatch(row[0])) for row in rows[: len(rows) - count]]
+    return count + (sum(totals) == 1 and totals[-1])

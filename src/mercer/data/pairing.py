@@ -1,0 +1,82 @@
+"""Two tables, or two parts of one, as a pair of samples."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mercer.data import stream
+from mercer.data.cells import as_label, label_order
+from mercer.data.choice import Choice, find_key, listed
+from mercer.data.grouping import Grouping, count_labels
+from mercer.data.groups import number_groups
+from mercer.data.reading import read_together
+from mercer.data.sample import Pair
+from mercer.data.source import Source
+from mercer.data.survey import MAX_LEVELS
+from mercer.inputs import Data
+
+
+def pair_sources(
+    x: Source, y: Source, choice: Choice, labels: Data = None, notes: Sequence[str] = ()
+) -> Pair:
+    """Read two sources by the same rules. `labels` are their rows' groups, if no column has them."""
+    reading = read_together(_aligned(x, y), choice)
+    samples, sizes = reading.samples, reading.group_sizes
+    if labels is not None:
+        numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
+        samples = [replace(sample, groups=n) for sample, n in zip(samples, numbers, strict=True)]
+    first, second = (
+        replace(sample, loaded=sample.load())
+        if len(sample) * len(reading.columns) <= stream.KEPT_CELLS
+        else sample
+        for sample in samples
+    )
+    remarks = replace(reading.remarks, notes=(*notes, *reading.remarks.notes))
+    return Pair(first, second, reading.columns, sizes, remarks)
+
+
+def split_source(
+    source: Source, by: str, values: Sequence[object] | None
+) -> tuple[Source, Source, list[str]]:
+    """The rows with each of two values of the column `by`, and a note on the rows left over."""
+    key = find_key(source.names, by, "the split")
+    name = source.names[key]
+    counts = count_labels(source, Grouping(key), MAX_LEVELS)
+    if len(counts) > MAX_LEVELS:
+        raise ValueError(
+            f"{name!r} has more than {MAX_LEVELS:,} distinct values, too many to split by"
+        )
+    present = sorted(filter(None, counts), key=label_order)
+    if values is None and len(present) != 2:
+        remedy = "choose the two to compare" if len(present) > 2 else "a split needs two"
+        raise ValueError(f"{name!r} has {len(present):,} value(s), {listed(present)}; {remedy}")
+    chosen = present if values is None else [_label(value, present, name) for value in values]
+    if len(chosen) != 2 or chosen[0] == chosen[1]:
+        raise ValueError(f"a split needs two different values of {name!r}, not {listed(chosen)}")
+    x, y = (replace(source, name=f"{name} = {label}", where=(key, label)) for label in chosen)
+    others = counts.total() - sum(counts[label] for label in chosen)
+    note = f"{others:,} row(s) with another value of {name!r}, or none, are left out."
+    return x, y, [note] if others else []
+
+
+def _label(value: object, present: list[str], name: str) -> str:
+    label = as_label(str(value))
+    matches = (
+        [label]
+        if label in present
+        else [one for one in present if one.casefold() == label.casefold()]
+    )
+    if len(matches) != 1:
+        raise ValueError(f"{name!r} has no value {value!r}; it has {listed(present)}")
+    return matches[0]
+
+
+def _aligned(x: Source, y: Source) -> tuple[Source, Source]:
+    """Where a source has no names of its own, it takes the other's, by position."""
+    if not (x.parts[0].positional or y.parts[0].positional) or x.names.keys() == y.names.keys():
+        return x, y
+    if len(x.names) != len(y.names):
+        raise ValueError(
+            f"columns without names are matched by position, but {x.name} has {len(x.names)} "
+            f"and {y.name} has {len(y.names)}"
+        )
+    return (x, y.named_like(x)) if y.parts[0].positional else (x.named_like(y), y)

@@ -1,0 +1,77 @@
+"""Which local files a path, a folder or a pattern names, and what kind each is."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer.inputs import Data, as_matrix
+
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
+    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "sheet"),
+    ".npy": "npy",
+}
+
+
+def is_path(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def find_files(location: str | os.PathLike[str]) -> list[Path]:
+    """A file, the tables in a folder, or a pattern's matches. A name that exists is no pattern."""
+    text = os.fspath(location)
+    path = Path(text).expanduser()
+    if text and path.exists():
+        matches = [path]
+    elif re.match(r"\w{2,}://", text):
+        raise ValueError(f"{text} is a URL, and only local files are read; download it first")
+    else:
+        found = glob.glob(str(path), recursive=True) if text else []  # noqa: PTH207
+        matches = [Path(one) for one in found if not Path(one).name.startswith("_SUCCESS")]
+    if not matches:
+        raise ValueError(f"there is no file {text!r}")
+    files = {file for match in matches for file in (_parts(match) if match.is_dir() else [match])}
+    if not files:
+        raise ValueError(f"{text} holds no file that ends in {', '.join(FORMATS)}")
+    if odd := [file for file in files if not file.is_file()]:
+        raise ValueError(
+            f"{odd[0]} is not a regular file, and must be read more than once; save it"
+        )
+    return sorted(files)
+
+
+def file_format(path: Path) -> str | None:
+    """The format that a file's name shows, if it shows one."""
+    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+def is_array_file(location: str | os.PathLike[str]) -> bool:
+    path = Path(location).expanduser()
+    return file_format(path) == "npy" and path.is_file()
+
+
+def load_array(path: str | os.PathLike[str]) -> NDArray[Any]:
+    """A .npy file, mapped into memory."""
+    try:
+        array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from error
+    return as_matrix(array, str(path))
+
+
+def _parts(folder: Path) -> list[Path]:
+    # Writers keep their markers, checksums and logs under names like _SUCCESS and .part-0.crc.
+    return [
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and file_format(file)
+        and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(folder).parts)
+    ]

@@ -1,0 +1,114 @@
+"""A table, in memory or in any number of files, as pieces that can be read again and again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mercer.data.arrays import is_frame
+from mercer.data.buffers import from_numpy
+from mercer.data.choice import listed
+from mercer.data.columns import distinct_labels
+from mercer.data.files import CsvPart, JsonPart, ParquetPart, SheetPart, TextPart, is_gzip
+from mercer.data.parts import ArrayPart, FramePart, Part, Piece
+from mercer.data.paths import file_format, find_files, is_path, load_array
+from mercer.inputs import Data, as_matrix
+
+KEPT_BYTES = 1 << 26
+"""Text files up to this size in all are parsed once, and kept."""
+READERS = {"csv": CsvPart, "parquet": ParquetPart, "json": JsonPart, "sheet": SheetPart}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The rows of `parts`, or those whose column `where[0]` has the label `where[1]`.
+
+    `names` maps each column's key to its name, and `aliases` a key to the parts' own, if it differs.
+    """
+
+    name: str
+    parts: Sequence[Part]
+    names: dict[str, str]
+    first_row: int = 0
+    where: tuple[str, str] | None = None
+    aliases: dict[str, str] | None = None
+
+    def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
+        """The columns `keys`, with the rows' numbers, which run on from one part to the next."""
+        keys = list(dict.fromkeys([*keys, *(self.where or ())[:1]])) or list(self.names)[:1]
+        own = [self.own_key(key) for key in keys]
+        start = end = self.first_row
+        for part in self.parts:
+            with naming(part.name):
+                for columns, rows in part.pieces(own):
+                    if len(rows):
+                        end = start + int(rows[-1]) + 1
+                        yield self._selected(
+                            dict(zip(keys, columns.values(), strict=True)), start + rows
+                        )
+            start = end
+
+    def own_key(self, key: str) -> str:
+        return self.aliases[key] if self.aliases else key
+
+    def named_like(self, other: "Source") -> "Source":
+        """This source with the names of the columns in the same positions of `other`."""
+        return replace(
+            self, names=other.names, aliases=dict(zip(other.names, self.names, strict=True))
+        )
+
+    def _selected(self, columns: dict[str, Data], rows: Data) -> Piece:
+        if self.where is None:
+            return columns, rows
+        places, labels = distinct_labels(columns[self.where[0]])
+        chosen = np.array([label == self.where[1] for label in labels])[places]
+        return taken((columns, rows), np.flatnonzero(chosen))
+
+
+def open_source(data: Data, name: str) -> Source:
+    """Any input as a source. Files are opened, and little more than their headers is read."""
+    if not is_path(data):
+        part = FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
+        return Source(name, [part], part.names)
+    files = find_files(data)
+    size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
+    parts = [_open_file(file, keep=size <= KEPT_BYTES) for file in files]
+    for part in parts[1:]:
+        if differing := part.names.keys() ^ parts[0].names.keys():
+            names = sorted((parts[0].names | part.names)[key] for key in differing)
+            raise ValueError(
+                f"the columns of {part.name} disagree with those of {parts[0].name}: "
+                f"only one of them has {listed(names)}"
+            )
+    return Source(str(data), parts, parts[0].names, first_row=1)
+
+
+def taken(piece: Piece, places: Data) -> Piece:
+    """The rows of a piece at `places`."""
+    indices = from_numpy(places)
+    return {key: array.take(indices) for key, array in piece[0].items()}, piece[1][places]
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Turn a reader's failure into an error that names the file. Each library has its own kinds."""
+    try:
+        yield
+    except Exception as error:
+        if type(error) in (ValueError, TypeError, MemoryError):
+            raise
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise ValueError(
+            f"{name} cannot be read, and may be cut short or corrupt: {cause}"
+        ) from error
+
+
+def _open_file(path: Path, *, keep: bool) -> Part:
+    kind = file_format(path) or "csv"
+    with naming(str(path)):
+        part = ArrayPart(load_array(path), str(path)) if kind == "npy" else READERS[kind](path)
+    if isinstance(part, TextPart):
+        part.keep = keep or kind == "sheet"
+    return part
