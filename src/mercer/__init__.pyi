@@ -5,7 +5,9 @@ from .embedding.mean import Embedding as Embedding
 from .embedding.mean import embed as embed
 from .embedding.mean import witness as witness
 from .embedding.mmd import mmd2 as mmd2
+from .features.loading import load_features as load_features
 from .inference.mmd import mmd_test as mmd_test
+from .inference.relative import relative_test as relative_test
 from .inference.two_sample import two_sample_test as two_sample_test
 from .kernels.base import Kernel as Kernel
 from .kernels.check import check_kernel as check_kernel
@@ -19,5 +21,10 @@ from .kernels.formulas import MultiScale as MultiScale
 from .kernels.formulas import Polynomial as Polynomial
 from .kernels.formulas import Radial as Radial
 from .kernels.formulas import RationalQuadratic as RationalQuadratic
+from .scores.fid import fid as fid
+from .scores.mmd import cmmd as cmmd
+from .scores.mmd import kid as kid
+from .scores.score import Score as Score
+from .scores.statistics import FeatureStatistics as FeatureStatistics
 
 __version__: str

@@ -107,3 +107,14 @@ def common_model(models: Mapping[str, Model | None]) -> Model | None:
             "Embed every input with one model"
         )
     return next(iter(known.values()), None)
+
+
+def model_of(data: object) -> Model | None:
+    """The model that `data` records, if any. A table's column of that name is none."""
+    model = getattr(data, "model", None)
+    return model if isinstance(model, Model) else None
+
+
+def check_one_model(**samples: object) -> None:
+    """Refuse samples that record different models."""
+    common_model({name: model_of(data) for name, data in samples.items()})

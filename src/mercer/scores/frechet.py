@@ -1,0 +1,119 @@
+"""The Fréchet distance between two Gaussians, through factors of their covariances.
+
+With Σa = AᵀA and Σb = BᵀB, tr √(Σa Σb) is the sum of the singular values of ABᵀ. No matrix root
+is taken, so the result is real and symmetric at any rank.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from mercer.inputs import Floats
+from mercer.scores.statistics import CHUNK_CELLS, FeatureStatistics
+
+LARGEST_SVD = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A Gaussian with covariance `factor.T @ factor`, from `degrees` + 1 rows (∞ if given)."""
+
+    mean: Floats
+    factor: Floats
+    degrees: float
+
+    @classmethod
+    def of(cls, sample: Floats | FeatureStatistics) -> Self:
+        if isinstance(sample, FeatureStatistics):
+            return cls(sample.mean, _factorise(sample), np.inf)
+        degrees = len(sample) - 1
+        if len(sample) > sample.shape[1]:
+            statistics = FeatureStatistics().add_checked(sample)
+            return cls(statistics.mean, _factorise(statistics), degrees)
+        mean = sample.mean(axis=0, dtype=np.float64)
+        return cls(mean, (sample - mean) / np.sqrt(degrees), degrees)
+
+    @cached_property
+    def trace(self) -> float:
+        return float(np.einsum("ij,ij", self.factor, self.factor))
+
+
+class Frechet:
+    """‖μa − μb‖² + tr Σa + tr Σb − 2 tr √(Σa Σb), and how it depends on the rows."""
+
+    def __init__(self, a: Fit, b: Fit) -> None:
+        # The smaller factor comes first, as its side of ABᵀ has no zero singular values to spare.
+        self.a, self.b = sorted((a, b), key=lambda fit: len(fit.factor))
+        # Lengths in this unit can be raised to the fourth power without overflow.
+        self.unit = max(a.trace, b.trace) or 1.0
+        self.roots = _singular_values(self._product())
+        spread = a.trace + b.trace - 2 * self.unit * float(self.roots.sum())
+        self.covariance_term = max(spread, 0.0)
+        self.value = float(np.sum((a.mean - b.mean) ** 2)) + self.covariance_term
+
+    def spectral_bias(self) -> float:
+        """How far the spread of sample eigenvalues raises the value, by random matrix theory.
+
+        With f(t) = Σ λ / (λ + t) over the eigenvalues of the sample Σa Σb, the populations have
+        the same f at t / (1 − f/n)(1 − f/m), and tr √(Σa Σb) is (2/π) ∫ √t |df|. This holds for
+        Gaussian rows at any ratio of features to rows below one.
+        """
+        step = 0.5
+        t = np.exp(np.arange(-70, 20, step))
+        shares = self.roots**2 / (self.roots**2 + t[:, None])
+        f, slope = shares.sum(axis=1), (shares * (1 - shares)).sum(axis=1)
+        stretch = ((1 - f / self.a.degrees) * (1 - f / self.b.degrees)) ** -0.5
+        lost = 2 / np.pi * step * np.sum(np.sqrt(t) * (stretch - 1) * slope)
+        return float(2 * self.unit * lost)
+
+    def influence(self, fit: Fit, rows: Floats) -> Floats:
+        """The value's derivative in the weight of each of the rows behind `fit`, up to a constant.
+
+        For a centred row z it is 2 z·δ + zᵀ(I − T)z, where T transports this Gaussian to the other.
+        """
+        other = self.b if fit is self.a else self.a
+        half = self._transport_halves[fit is self.b]
+
+        def of_chunk(chunk: Floats) -> Floats:
+            z = chunk - fit.mean
+            moved = z @ half.T
+            own = np.einsum("ij,ij->i", z, z + 2 * (fit.mean - other.mean))
+            return np.asarray(own - np.einsum("ij,ij->i", moved, moved))
+
+        step = max(1, CHUNK_CELLS // rows.shape[1])
+        return np.concatenate([of_chunk(rows[i : i + step]) for i in range(0, len(rows), step)])
+
+    @cached_property
+    def _transport_halves(self) -> tuple[Floats, Floats]:
+        """H with T = HᵀH, from a and from b: S^-½ VᵀB and S^-½ UᵀA, where ABᵀ = USVᵀ."""
+        product = self._product()
+        squares, left = linalg.eigh(product @ product.T, driver="evd")
+        kept = squares > 1e-15 * squares.max()
+        roots, left = np.sqrt(squares[kept])[:, None], left.T[kept]
+        scale = np.sqrt(self.unit * roots)
+        return (left @ product / roots) @ self.b.factor / scale, left @ self.a.factor / scale
+
+    def _product(self) -> Floats:
+        a, b = self.a.factor, self.b.factor
+        return np.asarray(linalg.blas.dgemm(1 / self.unit, a.T, b.T, trans_a=1))
+
+
+def _factorise(statistics: FeatureStatistics) -> Floats:
+    """Cholesky's factor with pivots, which stops at the covariance's rank."""
+    lower, pivots, rank, _ = linalg.lapack.dpstrf(
+        statistics.lower_covariance(), lower=1, overwrite_a=1
+    )
+    # Constant features have rank 0, and get one row of zeros.
+    return np.asarray(lower.T[: max(rank, 1)].take(np.argsort(pivots), axis=1))
+
+
+def _singular_values(matrix: Floats) -> Floats:
+    if len(matrix) <= LARGEST_SVD:
+        return np.asarray(linalg.svdvals(matrix, check_finite=False))
+    # Several times faster, and exact to 1e-8 of the largest value.
+    gram = linalg.blas.dsyrk(1.0, matrix, lower=1)
+    squares = linalg.eigvalsh(gram, overwrite_a=True, check_finite=False)
+    return np.asarray(np.sqrt(squares.clip(0)))

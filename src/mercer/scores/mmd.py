@@ -1,0 +1,106 @@
+"""KID and CMMD: the squared MMD under two fixed kernels."""
+
+from typing import Literal
+
+import numpy as np
+
+from mercer.embedding.interval import estimate_with_variance
+from mercer.embedding.mmd import exact_mmd2
+from mercer.embedding.prepare import fit
+from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
+from mercer.kernels.base import Kernel
+from mercer.kernels.formulas import Gaussian, Polynomial
+from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
+from mercer.scores.statistics import FeatureStatistics
+
+CMMD_BANDWIDTH = 10.0
+CMMD_SCALE = 1000.0
+
+
+def kid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
+    """KID: the unbiased MMD² under k(x, y) = (x·y / features + 1)³, over all pairs of rows.
+
+    Parameters
+    ----------
+    a, b : array, table, or the path of a .npy file
+        One row of features for each item. The sizes may differ.
+    confidence : float
+        The coverage of `interval`.
+
+    Examples
+    --------
+    >>> a, b = np.random.default_rng(0).normal([[[0]], [[0.5]]], size=(2, 500, 16))
+    >>> score = kid(a, b)
+    >>> round(score.value, 1), round(score.standard_error, 1)
+    (1.1, 0.1)
+    """
+    return _score("KID", Polynomial(), _rows(a, b), confidence)
+
+
+def cmmd(
+    a: Data,
+    b: Data,
+    *,
+    estimator: Literal["biased", "unbiased"] = "biased",
+    confidence: float = 0.95,
+) -> Score:
+    """CMMD: 1000 · MMD² under a Gaussian kernel with σ = 10, on rows scaled to unit length.
+
+    Parameters
+    ----------
+    a, b : array, table, or the path of a .npy file
+        One row of features for each item. Published values use CLIP's.
+    estimator : {"biased", "unbiased"}
+        Which is the `value`. CMMD's reference code gives the biased one. The `estimate` and the
+        `interval` are always unbiased.
+    confidence : float
+        The coverage of `interval`.
+
+    Examples
+    --------
+    >>> round(cmmd([[1, 0], [2, 0]], [[0, 1], [0, 3]]).value, 3)
+    19.9
+    """
+    check_choice(estimator, "estimator", ("biased", "unbiased"))
+    units = [_unit_length(rows) for rows in _rows(a, b)]
+    kernel, biased = Gaussian(CMMD_BANDWIDTH), estimator == "biased"
+    return _score("CMMD", kernel, units, confidence, scale=CMMD_SCALE, biased=biased)
+
+
+def _score(
+    name: str,
+    kernel: Kernel,
+    samples: list[Floats],
+    confidence: float,
+    *,
+    scale: float = 1.0,
+    biased: bool = False,
+) -> Score:
+    confidence = as_number(confidence, "confidence", below=1.0)
+    kernel, (a, b) = fit(kernel, samples), samples
+    counts = len(a), len(b)
+    if min(counts) < FEWEST_ROWS:
+        value = exact_mmd2(kernel, a, b, biased=biased)
+        return Score(name, scale * value, counts, confidence, TOO_FEW_ROWS)
+    unbiased, variance = estimate_with_variance(kernel, a, b)
+    value = exact_mmd2(kernel, a, b, biased=True) if biased else unbiased
+    low, high = variance.interval(max(unbiased, 0.0), confidence)
+    error = float(np.sqrt(variance.floor + variance.slope * max(unbiased, 0.0)))
+    estimate = Estimate(scale * unbiased, scale * error, scale * (high - low) / 2)
+    return Score(name, scale * value, counts, confidence, estimate)
+
+
+def _rows(a: Data, b: Data) -> list[Floats]:
+    opened = open_samples(a=a, b=b)
+    for name, data in opened.items():
+        if isinstance(data, FeatureStatistics):
+            raise TypeError(
+                f"{name} holds a mean and a covariance, which serve only fid; give rows"
+            )
+    return as_samples(minimum=2, **opened)
+
+
+def _unit_length(rows: Floats) -> Floats:
+    """In float64: the kernel's values all lie within 2% of 1, and their gaps are scaled up."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1.0)[:, None])

@@ -1,0 +1,101 @@
+"""What a score returns, and the inputs that every score takes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from mercer.features.files import check_one_model, read_features
+from mercer.inference.influence import ConfidenceInterval
+from mercer.inputs import Data
+from mercer.scores.statistics import FeatureStatistics
+
+# Halves of a sample each need a variance, and so does the variance of an MMD.
+FEWEST_ROWS = 4
+
+
+class Estimate(NamedTuple):
+    """An estimate of the populations' score, and half the length of its interval."""
+
+    centre: float
+    standard_error: float
+    margin: float
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A score as it is usually published, and what it says about the populations.
+
+    Attributes
+    ----------
+    value
+        The score of these two samples.
+    estimate
+        The populations' score, without the bias that depends on the samples' sizes: unbiased for
+        KID and CMMD, and extrapolated to infinite samples for FID. It can be negative.
+    standard_error, interval
+        Of `estimate`. The interval has `low` and `high`, and is centred on it.
+    counts
+        The rows in each sample. None for statistics that do not say.
+    """
+
+    name: str
+    value: float
+    counts: tuple[int | None, int | None]
+    confidence: float
+    _estimator: Callable[[], Estimate] | Estimate | str = field(repr=False)
+    """The estimate, a function that gives it on first use, or why there is none."""
+
+    def __float__(self) -> float:
+        return self.value
+
+    @property
+    def has_interval(self) -> bool:
+        return not isinstance(self._estimator, str)
+
+    @property
+    def estimate(self) -> float:
+        return self._estimate.centre
+
+    @property
+    def standard_error(self) -> float:
+        return self._estimate.standard_error
+
+    @property
+    def interval(self) -> ConfidenceInterval:
+        centre, _, margin = self._estimate
+        return ConfidenceInterval(centre - margin, centre + margin)
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        if isinstance(self._estimator, str):
+            raise ValueError(f"this {self.name} has a value alone: {self._estimator}")
+        return self._estimator() if callable(self._estimator) else self._estimator
+
+
+TOO_FEW_ROWS = f"an interval needs at least {FEWEST_ROWS} rows in each sample"
+
+
+def open_samples(**samples: Data) -> dict[str, Data]:
+    """The samples, with paths read as features or statistics, refused if their models differ."""
+    opened = {name: _open(data, name) for name, data in samples.items()}
+    check_one_model(**opened)
+    return opened
+
+
+def is_statistics_file(path: Path) -> bool:
+    """Whether `path` is named as a file of `mu` and `sigma`."""
+    return path.suffix.lower() == ".npz"
+
+
+def _open(data: Data, name: str) -> Data:
+    if not isinstance(data, str | os.PathLike):
+        return data
+    path = Path(data)
+    if path.suffix.lower() == ".npy":
+        return read_features(path)
+    if is_statistics_file(path):
+        return FeatureStatistics.load(path)
+    raise ValueError(f"{name} is no .npy or .npz file; for images or texts, use load_features")

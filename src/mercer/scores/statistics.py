@@ -1,0 +1,169 @@
+"""The mean and covariance of features, gathered batch by batch in float64."""
+
+import copy
+import json
+from dataclasses import asdict
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+from scipy.linalg import blas
+
+from mercer.data.outputs import replacing
+from mercer.features.files import (
+    FORMAT_VERSION,
+    Location,
+    Model,
+    check_version,
+    common_model,
+    model_of,
+)
+from mercer.inputs import Data, Floats, as_rows, check_same_width
+
+CHUNK_CELLS = 1 << 21
+
+
+class FeatureStatistics:
+    """All that FID needs of a sample, in memory that does not grow with it.
+
+    Each batch is centred on its own mean, and adds nm / (n + m) · δδᵀ for the gap δ between the
+    means, so that a large mean costs no precision. `a + b` pools two sets of statistics.
+
+    Attributes
+    ----------
+    count
+        The rows seen. None for a file that does not say.
+    mean, covariance
+        As `rows.mean(0)` and `numpy.cov(rows.T)`.
+    model
+        The model behind the features, where they record it.
+
+    Examples
+    --------
+    >>> statistics = FeatureStatistics().update([[0.0], [1.0]]).update([[2.0]])
+    >>> statistics.mean, statistics.covariance
+    (array([1.]), array([[1.]]))
+    """
+
+    def __init__(self, rows: Data = None) -> None:
+        self.count: int | None = 0
+        self.model: Model | None = None
+        self.mean: Floats = np.zeros(0)
+        # Only the lower triangle is kept up, in the column order that BLAS updates in place.
+        self._scatter: Floats = np.zeros((0, 0))
+        if rows is not None:
+            self.update(rows)
+
+    def __repr__(self) -> str:
+        return f"FeatureStatistics(count={self.count}, features={len(self.mean)})"
+
+    def update(self, batch: Data) -> Self:
+        """Take in more rows. A 1-D batch is one column, so give a single row as `row[None]`."""
+        rows = as_rows(batch, "batch", minimum=0)
+        self._admit(rows, model_of(batch))
+        return self.add_checked(rows)
+
+    def add_checked(self, rows: Floats) -> Self:
+        """`update`, for rows that are known to be finite and of the right width."""
+        step = max(1024, CHUNK_CELLS // rows.shape[1])
+        for start in range(0, len(rows), step):
+            chunk = rows[start : start + step]
+            centred = np.empty((len(chunk) + 1, chunk.shape[1]))
+            centred[:-1] = chunk
+            mean = np.einsum("ij->j", centred[:-1]) / len(chunk)
+            centred[:-1] -= mean
+            centred[-1] = self._move_mean(mean, len(chunk))
+            self._add_products(centred)
+        return self
+
+    def __add__(self, other: Self) -> Self:
+        pooled = copy.deepcopy(self)
+        if other.count != 0:
+            pooled._admit(other.mean[None], other.model)
+            pooled._add_products(pooled._move_mean(other.mean, other._known_count())[None])
+            pooled._scatter += other._scatter
+        return pooled
+
+    @property
+    def covariance(self) -> Floats:
+        lower = self.lower_covariance()
+        return lower + np.tril(lower, -1).T
+
+    def lower_covariance(self) -> Floats:
+        """A new array with the covariance's lower triangle, and zeros above."""
+        if self.count is not None and self.count < 2:
+            raise ValueError(f"the statistics have {self.count} row(s), and need at least 2")
+        return self._scatter / self._degrees
+
+    def save(self, path: Location) -> None:
+        """Write the `.npz` of `mu` and `sigma` that pytorch-fid reads, with the count and model."""
+        model = self.model and asdict(self.model)
+        record = json.dumps({"format_version": FORMAT_VERSION, "count": self.count, "model": model})
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, mu=self.mean, sigma=self.covariance, mercer=record)
+
+    @classmethod
+    def load(cls, path: Location) -> Self:
+        """Read an `.npz` of `mu` and `sigma`, as `save` or pytorch-fid writes."""
+        statistics = cls()
+        statistics.count = None
+        try:
+            with np.lib.npyio.NpzFile(path) as file:
+                mean, covariance = (
+                    as_rows(file["mu"], "mu"),
+                    as_rows(np.atleast_2d(file["sigma"]), "sigma"),
+                )
+                if "mercer" in file:
+                    record = json.loads(str(file["mercer"]))
+                    check_version(record["format_version"])
+                    statistics.count = record["count"]
+                    statistics.model = record["model"] and Model(**record["model"])
+            _check_covariance(covariance, mean.size)
+        except (BadZipFile, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"cannot read {path} as statistics ({error}); it must hold the arrays mu and sigma"
+            ) from error
+        statistics.mean = mean.astype(np.float64).ravel()
+        statistics._scatter = np.asfortranarray(np.tril(covariance), float) * statistics._degrees
+        return statistics
+
+    @property
+    def _degrees(self) -> int:
+        return self.count - 1 if self.count else 1
+
+    def _known_count(self) -> int:
+        if self.count is None:
+            raise ValueError("these statistics come without a count, so no rows can join them")
+        return self.count
+
+    def _admit(self, rows: Floats, model: Model | None) -> None:
+        if self._known_count():
+            check_same_width({"the batch": rows, "each earlier row": self.mean[None]})
+        self.model = common_model({"the batch": model, "each earlier row": self.model})
+
+    def _move_mean(self, mean: Floats, count: int) -> Floats:
+        """Pool the means, and return the row whose square is the scatter between them."""
+        before = self._known_count()
+        if before == 0:
+            self.mean = np.zeros(len(mean))
+            self._scatter = np.zeros((len(mean), len(mean)), order="F")
+        self.count = before + count
+        gap = mean - self.mean
+        self.mean = self.mean + gap * (count / self.count)
+        return gap * float(np.sqrt(before * count / self.count))
+
+    def _add_products(self, rows: Floats) -> None:
+        self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
+
+
+def _check_covariance(sigma: Floats, width: int) -> None:
+    if sigma.shape != (width, width):
+        raise ValueError(f"mu has {width} entries, but sigma has the shape {sigma.shape}")
+    # The slack allows for a covariance that was rounded to single precision.
+    slack = 1e-5 * max(float(np.abs(sigma).sum(axis=1).max()), 1e-30)
+    try:
+        np.linalg.cholesky(sigma + slack * np.eye(width))
+    except np.linalg.LinAlgError:
+        raise ValueError("sigma has a negative eigenvalue, so it is no covariance") from None
+    if np.abs(sigma - sigma.T).max() > slack:
+        raise ValueError("sigma is not symmetric, so it is no covariance")
