@@ -1,11 +1,13 @@
 from .embedding.feature_map import FeatureMap as FeatureMap
 from .embedding.feature_map import feature_map as feature_map
+from .embedding.hsic import hsic as hsic
 from .embedding.interval import mmd2_interval as mmd2_interval
 from .embedding.mean import Embedding as Embedding
 from .embedding.mean import embed as embed
 from .embedding.mean import witness as witness
 from .embedding.mmd import mmd2 as mmd2
 from .features.loading import load_features as load_features
+from .inference.hsic import hsic_test as hsic_test
 from .inference.mmd import mmd_test as mmd_test
 from .inference.relative import relative_test as relative_test
 from .inference.two_sample import two_sample_test as two_sample_test

@@ -1,0 +1,107 @@
+"""The Hilbert-Schmidt independence criterion: ‖μxy − μx ⊗ μy‖²."""
+
+from collections.abc import Sized
+from typing import Literal
+
+import numpy as np
+
+from mercer.embedding.prepare import centred, fit
+from mercer.engine.paired import PairedSums, paired_sums
+from mercer.inputs import Data, Floats, as_rows, check_choice
+from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.formulas import kernel_or_default
+from mercer.kernels.vocabulary import Array
+
+FEWEST_ROWS = {"unbiased": 4, "biased": 2}
+
+
+def hsic(
+    x: Data,
+    y: Data,
+    *,
+    kernel_x: KernelLike | None = None,
+    kernel_y: KernelLike | None = None,
+    estimator: Literal["unbiased", "biased"] = "unbiased",
+    normalize: bool = False,
+) -> float:
+    """HSIC: the squared MMD between the joint distribution and the product of its margins.
+
+    Parameters
+    ----------
+    x, y : array or table
+        Row i of `x` goes with row i of `y`. Their columns may differ.
+    kernel_x, kernel_y : kernel or function, default `Gaussian()`
+        Each is fitted to its own variable. Under `Energy()`, HSIC is the squared distance
+        covariance, and two single columns cost n log n.
+    estimator : {"unbiased", "biased"}
+        "unbiased" (Song et al., 2012) can be negative. "biased" is tr(KHLH) / (n − 1)².
+    normalize : bool
+        Divide by √(HSIC(x, x) · HSIC(y, y)). That is the centred kernel alignment, and under
+        `Energy()` the squared distance correlation. It is 0 if a variable is constant.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 101)
+    >>> round(hsic(x, x**2, normalize=True), 2)
+    0.31
+    """
+    check_choice(estimator, "estimator", FEWEST_ROWS)
+    kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, FEWEST_ROWS[estimator])
+    if is_constant(x) or is_constant(y):
+        return 0.0
+    xy, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y), biased=estimator == "biased")
+    if not normalize:
+        return xy
+    return float(np.clip(xy / (xx**0.5 * yy**0.5), -1, 1)) if xx and yy else 0.0
+
+
+def hsic_from_sums(products: Array, rows_x: Array, rows_y: Array, *, biased: bool = False) -> Array:
+    """HSIC from Σ KᵢⱼLᵢⱼ and the sums of K's and L's rows. Only biased sums have a diagonal."""
+    n = len(rows_x)
+    matched, totals = (rows_x * rows_y).sum(), rows_x.sum() * rows_y.sum()
+    if biased:
+        return (products - 2 * matched / n + totals / n**2) / (n - 1) ** 2
+    return (products - 2 * matched / (n - 2) + totals / ((n - 1) * (n - 2))) / (n * (n - 3))
+
+
+def estimates(sums: PairedSums, *, biased: bool = False) -> tuple[float, float, float]:
+    """HSIC(x, y), HSIC(x, x) and HSIC(y, y). Where a variable does not vary, they are exactly 0."""
+    own_x, own_y = sums.own_x * biased, sums.own_y * biased
+    rows_x, rows_y = sums.rows_x + own_x, sums.rows_y + own_y
+
+    def alone(squares: float, own: Floats, rows: Floats) -> float:
+        value = float(hsic_from_sums(squares + own @ own, rows, rows, biased=biased))
+        return value if value > 1e-14 * squares / len(rows) ** 2 else 0.0
+
+    xx, yy = alone(sums.xx, own_x, rows_x), alone(sums.yy, own_y, rows_y)
+    xy = float(hsic_from_sums(sums.xy + own_x @ own_y, rows_x, rows_y, biased=biased))
+    return xy if xx and yy else 0.0, xx, yy
+
+
+def prepare_paired(
+    kernel_x: KernelLike | None, x: Data, kernel_y: KernelLike | None, y: Data, minimum: int
+) -> tuple[Kernel, Floats, Kernel, Floats]:
+    """Each variable's kernel, fitted to it, and its checked rows."""
+
+    def one(kernel: KernelLike | None, data: Data, name: str) -> tuple[Kernel, Floats]:
+        rows = as_rows(data, name, minimum=minimum)
+        fitted = fit(kernel_or_default(kernel, f"kernel_{name}"), [rows])
+        [rows] = centred(fitted, [rows])
+        # Products of two kernels leave float32's range, and digits, sooner than one does.
+        return fitted, rows if fitted.bound and len(rows) > 1024 else rows.astype(np.float64)
+
+    (kernel_x, x), (kernel_y, y) = one(kernel_x, x, "x"), one(kernel_y, y, "y")
+    check_paired(x=x, y=y)
+    return kernel_x, x, kernel_y, y
+
+
+def check_paired(**variables: Sized) -> None:
+    """Refuse variables whose rows cannot go together one to one."""
+    if len(set(map(len, variables.values()))) > 1:
+        lengths = ", ".join(f"{name} has {len(rows)}" for name, rows in variables.items())
+        raise ValueError(f"rows are paired, so each variable needs as many, but {lengths}")
+
+
+def is_constant(rows: Floats) -> bool:
+    """Whether all rows are equal."""
+    return bool((rows[0] == rows[-1]).all() and (rows == rows[0]).all())

@@ -1,0 +1,166 @@
+"""Sums over the product of two Gram matrices, K of x and L of y, whose rows are paired.
+
+Both have a zero diagonal. Results are float64, and memory is linear in the rows.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.engine.parallel import run
+from mercer.engine.reductions import diagonal, row_sums
+from mercer.engine.tiles import Gram
+from mercer.inputs import Floats, Integers
+from mercer.kernels.base import Kernel, check_values
+from mercer.kernels.formulas import Energy
+
+SORT_FROM = 128
+TILE_ROWS = 512
+
+
+class PairedSums(NamedTuple):
+    """Σ KL, Σ K² and Σ L²; then the sums of K's and L's rows, and the diagonals left out."""
+
+    xy: float
+    xx: float
+    yy: float
+    rows_x: Floats
+    rows_y: Floats
+    own_x: Floats
+    own_y: Floats
+
+
+def on_a_line(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> bool:
+    """Whether `paired_sums` costs n log n."""
+    return kernel_x == kernel_y == Energy() and x.shape[1] == y.shape[1] == 1
+
+
+def paired_sums(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> PairedSums:
+    """The sums, in one pass. K may differ from the kernel by f(xᵢ) + f(xⱼ), which HSIC ignores."""
+    if on_a_line(kernel_x, x, kernel_y, y) and len(x) >= SORT_FROM:
+        return _distance_sums(x[:, 0].astype(np.float64), y[:, 0].astype(np.float64))
+    of_y = Gram(kernel_y, y)
+
+    def add(left: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats, Floats]:
+        tiles = left, of_y.tile(rows, columns)
+        products = [np.vecdot(tiles[a], tiles[b]) for a, b in ((0, 1), (0, 0), (1, 1))]
+        height, width = left.shape
+        return (
+            np.sum(products, axis=1, dtype=np.float64),
+            np.array([tile @ np.ones(width, tile.dtype) for tile in tiles]),
+            np.array([np.ones(height, tile.dtype) @ tile for tile in tiles]),
+        )
+
+    totals, margins = np.zeros(3), np.zeros((2, len(x)))
+    for (products, across, down), rows, columns in Gram(kernel_x, x).map(add, cost=y.shape[1]):
+        totals += products if rows == columns else 2 * products
+        margins[:, rows] += across
+        if rows != columns:
+            margins[:, columns] += down
+    check_values(totals[1], kernel_x)
+    check_values(totals[2], kernel_y)
+    xy, xx, yy = totals
+    return PairedSums(xy, xx, yy, *margins, diagonal(kernel_x, x), diagonal(kernel_y, y))
+
+
+def _distance_sums(x: Floats, y: Floats) -> PairedSums:
+    """The sums of |xᵢ − xⱼ| and |yᵢ − yⱼ|, as a merge sort would find them.
+
+    Cut the ranks of y into blocks of 2, 4, 8, ... A pair first shares a block when one row is in
+    its upper half and one in its lower, and there the sign of yᵢ − yⱼ is known.
+    """
+    n = len(x)
+    by_x = np.argsort(x)
+    x, y = x[by_x], y[by_x]
+    by_y = np.argsort(y).astype(np.min_scalar_type(max(n, 1 << 16)))
+    ranks = np.empty_like(by_y)
+    ranks[by_y] = np.arange(n)
+    levels = (n - 1).bit_length()
+
+    def at(level: int) -> float:
+        size, total = 1 << level, 0.0
+        for blocks in _blocks(by_y, size):
+            rows = np.sort(blocks)
+            bits = ranks.take(rows) >> (level - 1) & 3
+            # A distance counts at the level where its pair first meets, and is taken back above.
+            signs = np.array([-1.0, 1.0] if level == levels else [0.0, 2.0, -2.0, 0.0]).take(bits)
+            total += float(np.vdot(signs * y.take(rows), _distances(x.take(rows))))
+        return total
+
+    rows_x, rows_y = np.empty((2, n))
+    rows_x[by_x], rows_y[by_x[by_y]] = _distances(x), _distances(y[by_y])
+    xx, yy = (2 * n * n * float(values.var()) for values in (x, y))
+    xy = 2 * sum(run(at, range(1, levels + 1)))
+    return PairedSums(xy, xx, yy, rows_x, rows_y, np.zeros(n), np.zeros(n))
+
+
+def _blocks(values: Integers, size: int) -> Iterator[Integers]:
+    """Blocks of `size` values, one in each row and a cache's worth at a time; then the rest."""
+    whole, step = len(values) // size * size, max(size, 1 << 15)
+    for start in range(0, whole, step):
+        yield values[start : min(start + step, whole)].reshape(-1, size)
+    if whole < len(values):
+        yield values[None, whole:]
+
+
+def _distances(ascending: Floats) -> Floats:
+    """Σⱼ |vᵢ − vⱼ| along the last axis."""
+    count, before = ascending.shape[-1], ascending.cumsum(-1)
+    return ascending * np.arange(2.0 - count, count + 1, 2) - 2 * before + before[..., -1:]
+
+
+class Centred:
+    """A Gram matrix less the row effects that make its rows sum to zero, with a zero diagonal."""
+
+    def __init__(self, kernel: Kernel, rows: Floats) -> None:
+        self._gram, n = Gram(kernel, rows), len(rows)
+        sums = row_sums(kernel, rows)
+        self._effects = ((sums - sums.sum() / (2 * (n - 1))) / (n - 2)).astype(self._gram.dtype)
+
+    def tile(self, rows: slice, columns: slice) -> Floats:
+        """A new array with one block, which is on the diagonal or clear of it."""
+        tile = self._gram.tile(rows, columns)
+        tile -= self._effects[rows, None]
+        tile -= self._effects[columns]
+        if rows == columns:
+            np.fill_diagonal(tile, 0.0)
+        return tile
+
+
+def sums_by_bins(left: Centred, right: Centred, n: int, bins: int, orders: Integers) -> Floats:
+    """Σ KL when x's bin a is paired with y's bin `order[a]`, for each of `orders`.
+
+    Row i is in bin i mod `bins`, and the last n mod `bins` rows keep their partner. One matrix
+    product gives every block of K times every block of L, and each order adds up some of them.
+    """
+    moving = n // bins * bins
+    step = TILE_ROWS // bins * bins
+    spans = [slice(start, min(start + step, moving)) for start in range(0, moving, step)]
+
+    def multiply(place: tuple[slice, slice]) -> Floats:
+        k, m = (_by_pairs_of_bins(side.tile(*place), bins) for side in (left, right))
+        return k.T @ (m if place[0] == place[1] else m * 2)
+
+    table = np.zeros((bins**2, bins**2))
+    places = ((rows, columns) for at, rows in enumerate(spans) for columns in spans[at:])
+    for products in run(multiply, places, total=len(spans) * (len(spans) + 1) // 2):
+        table += products
+    if moving < n:
+        rest, own = slice(moving, n), np.arange(bins) * (bins + 1)
+        for columns in spans:
+            k, m = (side.tile(rest, columns).reshape(-1, bins) for side in (left, right))
+            table[np.ix_(own, own)] += 2 * k.T @ m
+        table += np.vdot(left.tile(rest, rest), right.tile(rest, rest)) / bins**2
+
+    def add(some: Integers) -> Floats:
+        partners = (some[:, :, None] * bins + some[:, None, :]).reshape(len(some), -1)
+        return np.asarray(table.take(partners + np.arange(bins**2) * bins**2).sum(axis=1))
+
+    return np.concatenate(list(run(add, np.array_split(orders, len(orders) // 256 + 1))))
+
+
+def _by_pairs_of_bins(tile: Floats, bins: int) -> Floats:
+    """Pairs of places within a bin × pairs of bins."""
+    blocks = tile.reshape(len(tile) // bins, bins, -1, bins)
+    return blocks.transpose(0, 2, 1, 3).reshape(-1, bins**2)

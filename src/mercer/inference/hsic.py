@@ -1,0 +1,156 @@
+"""The textbook independence test: HSIC under one kernel for each variable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mercer.embedding.hsic import estimates, is_constant, prepare_paired
+from mercer.embedding.interval import u_centred
+from mercer.engine.paired import Centred, on_a_line, paired_sums, sums_by_bins
+from mercer.engine.parallel import run
+from mercer.engine.reductions import matrix
+from mercer.inference.permutation import check_resamples, permutation_pvalue
+from mercer.inference.result import Result
+from mercer.inference.tails import gamma_tail
+from mercer.inputs import Data, Floats, Integers, Seed, check_choice, check_count
+from mercer.kernels.base import Kernel, KernelLike
+
+# With b bins, a pair of rows costs b² multiplications, and 1 / b of the rows' evidence is lost.
+FEWEST_BINS, MOST_BINS = 16, 32
+BINS_FROM = 200
+DENSE_ROWS = 3000
+SKEWNESS_ROWS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class HSICResult(Result):
+    """`statistic` is the unbiased HSIC under the kernels. y was permuted `bin_size` rows at a time."""
+
+    kernel_x: Kernel
+    kernel_y: Kernel
+    bin_size: int | None = None
+
+
+def hsic_test(
+    x: Data,
+    y: Data,
+    *,
+    kernel_x: KernelLike | None = None,
+    kernel_y: KernelLike | None = None,
+    null: Literal["permutation", "gamma"] = "permutation",
+    n_resamples: int = 999,
+    bins: int | Literal["auto"] | None = "auto",
+    rng: Seed = None,
+) -> HSICResult:
+    """Test that paired `x` and `y` are independent, by the unbiased HSIC.
+
+    `independence_test` is usually more powerful, costs less, and has no kernel to choose.
+
+    Parameters
+    ----------
+    null : {"permutation", "gamma"}
+        "permutation" has an exact level. "gamma" is a shifted gamma distribution with the
+        permutations' mean, variance and skewness. It costs no more than the statistic.
+    bins : "auto", int or None
+        The rows are shuffled into so many equal bins, and y's bins are permuted whole. The level
+        stays exact, and the power is that of 1 − 1 / bins of the rows. "auto" takes 16 to 32,
+        from 200 rows on. None, or more than 32, permutes single rows.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=100)
+    >>> hsic_test(x, x**2, rng=0).pvalue
+    0.001
+    """
+    check_choice(null, "null", ("permutation", "gamma"))
+    check_resamples(n_resamples)
+    if isinstance(bins, str):
+        check_choice(bins, "bins", ("auto",))
+    elif bins is not None:
+        check_count(bins, "bins", minimum=2)
+    generator = np.random.default_rng(rng)
+    kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)
+    statistic, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y))
+    n, kernels = len(x), (kernel_x, kernel_y)
+    spread = (2 * xx / n) ** 0.5 * (yy / (n - 3)) ** 0.5  # exactly, over all permutations
+    if spread == 0 or is_constant(x) or is_constant(y):
+        draws = None if null == "gamma" else np.zeros(n_resamples)
+        return HSICResult(0.0, 1.0, draws, null, *kernels)
+    # Shuffled, so that a bin is a random part of the rows even when they are sorted.
+    order = generator.permutation(n)
+    x, y = x.take(order, axis=0), y.take(order, axis=0)
+    if null == "gamma":
+        pvalue = float(gamma_tail(statistic / spread, _skewness(kernel_x, x, kernel_y, y)))
+        return HSICResult(statistic, pvalue, None, null, *kernels)
+
+    count = _bin_count(bins, n, on_a_line(kernel_x, x, kernel_y, y))
+    if count == n:
+        values = _permute_rows(kernel_x, x, kernel_y, y, n_resamples, generator)
+    else:
+        orders = np.tile(np.arange(count, dtype=np.int16), (1 + n_resamples, 1))
+        generator.permuted(orders[1:], axis=1, out=orders[1:])
+        sums = sums_by_bins(Centred(kernel_x, x), Centred(kernel_y, y), n, count, orders)
+        values = sums / (n * (n - 3))
+    rounding = 1e-4 * spread + 1e-6 * abs(values[0])
+    pvalue = permutation_pvalue(values[0], values[1:], rounding=rounding)
+    return HSICResult(statistic, pvalue, values[1:], null, *kernels, n // count)
+
+
+def _bin_count(bins: int | str | None, n: int, sortable: bool) -> int:
+    if not isinstance(bins, str):
+        return n if bins is None or bins > min(MOST_BINS, n // 2) else int(bins)
+    if n < BINS_FROM or (sortable and n > 100_000):
+        return n
+    most = int(np.clip(MOST_BINS * (1000 / n) ** 0.5, FEWEST_BINS, MOST_BINS))
+    # Rows left over are never permuted, which costs power too.
+    return min(range(FEWEST_BINS, most + 1), key=lambda count: 1 / count + n % count / n)
+
+
+def _permute_rows(
+    kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """HSIC as observed, then under `count` permutations of y's rows."""
+    n = len(x)
+    step = max(1, (1 << 17) // n**2)
+    if n > (DENSE_ROWS // 3 if on_a_line(kernel_x, x, kernel_y, y) else DENSE_ROWS):
+
+        def values(orders: Integers) -> Floats:
+            return np.array(estimates(paired_sums(kernel_x, x, kernel_y, y[orders[0]]))[:1])
+    else:
+        values = _dense(u_centred(matrix(kernel_x, x)), u_centred(matrix(kernel_y, y)))
+    identity = np.arange(n)[None]
+    draws = (
+        rng.permuted(identity.repeat(min(step, count - start), axis=0), axis=1)
+        for start in range(0, count, step)
+    )
+    return np.concatenate([values(identity), *run(values, draws, total=-(-count // step))])
+
+
+def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:
+    """From two centred Gram matrices, the function that gives HSIC under some orders of y."""
+    n = len(left)
+    doubled = np.triu(left) * (2 / (n * (n - 3)))
+
+    def values(orders: Integers) -> Floats:
+        total = np.zeros(len(orders))
+        for top in range(0, n, 32):
+            places = orders[:, top : top + 32, None] * n + orders[:, None, top:]
+            total += np.einsum("pij,ij->p", right.take(places), doubled[top : top + 32, top:])
+        return total
+
+    return values
+
+
+def _skewness(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> float:
+    """The null's skewness, from the first rows. Triangles of rows give most; rare values the rest."""
+    triangles, cubes = 8.0, 4.0 * len(x)
+    for kernel, rows in (kernel_x, x), (kernel_y, y):
+        gram = u_centred(matrix(kernel, rows[:SKEWNESS_ROWS]))
+        if not (norm := np.linalg.norm(gram)):
+            return 8**0.5
+        gram /= norm
+        triangles *= float(np.vdot(gram @ gram, gram))
+        cubes *= float(np.vdot(gram * gram, gram)) * len(gram) / len(rows)
+    return float((triangles + cubes) / 8**0.5)
