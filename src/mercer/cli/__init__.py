@@ -13,7 +13,10 @@ from importlib import import_module
 import mercer
 from mercer.report.text import printable
 
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "score": "score a generator's images or texts against real ones",
+    "features": "embed images or texts with a pretrained model",
+}
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 

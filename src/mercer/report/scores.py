@@ -1,0 +1,90 @@
+"""A scorecard as terminal text and as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mercer.report.text import printable
+from mercer.scores.card import Scorecard
+from mercer.scores.score import Score
+
+FORMAT_VERSION = 1
+HEADINGS = ("value", "bias removed", "95% interval")
+
+
+def as_text(card: Scorecard) -> str:
+    """A table for each generator, the floor's, and which generator is closer."""
+    real, *generated = card.names
+    model = card.model.name if card.model else "a model that the files do not record"
+    parts = [[f"{card.width:,} features from {model}"]]
+    for name, scores in zip(generated, card.scores, strict=True):
+        parts.append(_table(f"{real} against {name}", scores))
+    if card.floor:
+        parts.append(_table(f"The floor: half of {real} against the other half", card.floor))
+    if card.relative:
+        verdict = f"Neither is clearly closer to {real}"
+        if card.closer:
+            verdict = f"{card.closer} is closer to {real}"
+        gap, (low, high) = card.relative.statistic, card.relative.interval
+        pvalue = card.relative.two_sided_pvalue
+        shown = f"= {pvalue:.2g}" if pvalue >= 1e-6 else "< 1e-06"
+        parts.append(
+            [
+                f"{verdict} (two-sided p {shown}).",
+                f"Gaussian MMD², {generated[1]} minus {generated[0]}: "
+                f"{gap:.3g} (95% interval {low:.3g} to {high:.3g})",
+            ]
+        )
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in parts)
+
+
+def as_json(card: Scorecard) -> dict[str, Any]:
+    """The same figures, for a program to read."""
+    samples = [
+        {"name": name, "count": count} for name, count in zip(card.names, card.counts, strict=True)
+    ]
+    relative = card.relative and {
+        "closer": card.closer,
+        "pvalue": card.relative.two_sided_pvalue,
+        "difference": card.relative.statistic,
+        "interval": card.relative.interval,
+        "kernel": repr(card.relative.kernel),
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": card.model and asdict(card.model),
+        "features": card.width,
+        "real": samples[0],
+        "generated": [
+            sample | _by_name(scores)
+            for sample, scores in zip(samples[1:], card.scores, strict=True)
+        ],
+        "floor": {"counts": card.floor[0].counts} | _by_name(card.floor) if card.floor else None,
+        "relative": relative,
+        "notes": card.notes,
+    }
+
+
+def _table(title: str, scores: list[Score]) -> list[str]:
+    counts = " and ".join("unknown" if n is None else f"{n:,}" for n in scores[0].counts)
+    lines = [f"{title} ({counts} rows)", _line("", *HEADINGS)]
+    for score in scores:
+        cells = [f"{score.value:.5g}"]
+        if score.has_interval:
+            cells += [f"{score.estimate:.4g}", "{:.4g} to {:.4g}".format(*score.interval)]
+        lines.append(_line(score.name, *cells))
+    return lines
+
+
+def _line(name: str, value: str, estimate: str = "-", interval: str = "-") -> str:
+    return f"  {name:<5}{value:>12}{estimate:>15}   {interval}"
+
+
+def _by_name(scores: list[Score]) -> dict[str, Any]:
+    return {
+        score.name.lower(): {"value": score.value}
+        | {
+            field: getattr(score, field) if score.has_interval else None
+            for field in ("estimate", "standard_error", "interval")
+        }
+        for score in scores
+    }

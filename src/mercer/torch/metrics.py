@@ -1,0 +1,116 @@
+"""FID, KID and CMMD as torchmetrics metrics that take features."""
+
+from abc import abstractmethod
+from typing import Any, Literal
+
+import torch
+
+from mercer.inputs import Data, as_rows, check_choice, check_same_width
+from mercer.scores.fid import fid
+from mercer.scores.mmd import cmmd, kid
+from mercer.scores.score import Score
+
+try:
+    from torchmetrics import Metric
+    from torchmetrics.utilities import dim_zero_cat
+except ImportError as error:
+    raise ImportError(
+        'the metrics need torchmetrics; in a clone of Mercer, run: pip install ".[features]"'
+    ) from error
+
+
+class FeatureMetric(Metric):
+    """Gathers real and generated features, across processes too, and scores them.
+
+    Parameters
+    ----------
+    reset_real_features : bool
+        Whether `reset` forgets the real features. Set it to False to give them only once.
+    **options
+        As for any `torchmetrics.Metric`.
+    """
+
+    is_differentiable = False
+    higher_is_better = False
+    full_state_update = False
+
+    real_features: list[torch.Tensor]
+    fake_features: list[torch.Tensor]
+
+    def __init__(self, *, reset_real_features: bool = True, **options: Any) -> None:
+        super().__init__(**options)
+        self.reset_real_features = reset_real_features
+        self.add_state("real_features", [], dist_reduce_fx="cat")
+        self.add_state("fake_features", [], dist_reduce_fx="cat")
+
+    def update(self, features: Data, real: bool) -> None:
+        """Take in a batch with one row of features for each item."""
+        rows = as_rows(features, "features", minimum=0)
+        for earlier in self.real_features[:1] + self.fake_features[:1]:
+            check_same_width({"features": rows, "an earlier batch": earlier[:0].cpu().numpy()})
+        # A copy, as a loop may write its next batch into the same memory.
+        batch = torch.tensor(rows, device=self.device)
+        (self.real_features if real else self.fake_features).append(batch)
+
+    def forward(self, features: Data, real: bool) -> None:
+        """The same as `update`: a batch is all real or all generated, so it has no score."""
+        self.update(features, real)
+
+    def compute(self) -> torch.Tensor:
+        """The score's value."""
+        return torch.tensor(self._result().value, device=self.device)
+
+    def result(self) -> Score:
+        """The score with its estimate, standard error and interval."""
+        with self.sync_context(should_sync=self.sync_on_compute):
+            return self._result()
+
+    def reset(self) -> None:
+        """Forget the generated features, and the real ones unless told to keep them."""
+        kept = [] if self.reset_real_features else list(self.real_features)
+        super().reset()
+        self.real_features = kept
+
+    def _result(self) -> Score:
+        for real, batches in ((True, self.real_features), (False, self.fake_features)):
+            if len(batches) == 0:
+                raise ValueError(f"a score needs both samples: call update(features, real={real})")
+        return self._score(dim_zero_cat(self.real_features), dim_zero_cat(self.fake_features))
+
+    @abstractmethod
+    def _score(self, real: torch.Tensor, fake: torch.Tensor) -> Score: ...
+
+
+class FID(FeatureMetric):
+    """`mercer.fid` as a metric.
+
+    Examples
+    --------
+    >>> metric = FID()
+    >>> metric.update(torch.tensor([[-1.0], [0.0], [1.0]]), real=True)
+    >>> metric.update(torch.tensor([[-1.0], [1.0], [3.0]]), real=False)
+    >>> metric.compute()
+    tensor(2.)
+    """
+
+    def _score(self, real: torch.Tensor, fake: torch.Tensor) -> Score:
+        return fid(real, fake)
+
+
+class KID(FeatureMetric):
+    """`mercer.kid` as a metric. `compute` gives one value; `result` has its standard error."""
+
+    def _score(self, real: torch.Tensor, fake: torch.Tensor) -> Score:
+        return kid(real, fake)
+
+
+class CMMD(FeatureMetric):
+    """`mercer.cmmd` as a metric, with the same `estimator`."""
+
+    def __init__(self, *, estimator: Literal["biased", "unbiased"] = "biased", **options: Any):
+        check_choice(estimator, "estimator", ("biased", "unbiased"))
+        super().__init__(**options)
+        self.estimator: Literal["biased", "unbiased"] = estimator
+
+    def _score(self, real: torch.Tensor, fake: torch.Tensor) -> Score:
+        return cmmd(real, fake, estimator=self.estimator)
