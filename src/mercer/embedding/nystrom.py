@@ -1,0 +1,117 @@
+"""Nyström's features, and the sums over rows that a regression on them needs."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from mercer.engine.parallel import run
+from mercer.engine.reductions import matrix
+from mercer.engine.tiles import Gram
+from mercer.inputs import Floats, Integers
+from mercer.kernels.base import Kernel, check_values
+
+BLOCK_ROWS = 2048
+TILE_VALUES = 1 << 16
+# A row whose features lie this close to the others' span, in squared distance, adds nothing.
+NEGLIGIBLE = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Weighted sums over some rows, which add up. They give the normal equations."""
+
+    count: int
+    squares: Floats
+    """Σ w v vᵀ, where v is a row's partly whitened kernel values and then 1."""
+    products: Floats
+    """Σ w v yᵀ."""
+    target_squares: float
+    """Σ w ‖y‖²."""
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(*map(add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """φ(a) = L⁻¹ k(landmarks, a), where L Lᵀ is the landmarks' Gram matrix.
+
+    Whitening every row would double the cost of a regression, and whitening only the sums squares
+    their rounding error. So each row loses its first few features, and the small rest is summed.
+    """
+
+    kernel: Kernel
+    landmarks: Floats
+    factor: Floats
+    head: Floats
+    """The inverse of the corner of L that is applied to each row."""
+
+    @classmethod
+    def among(cls, kernel: Kernel, candidates: Floats) -> Self:
+        """The basis on those of `candidates` that add something to the others."""
+        features, order = pivoted_cholesky(matrix(kernel, candidates))
+        rank = features.shape[1]
+        factor = np.ascontiguousarray(features[:rank])
+        pivots = (factor.diagonal() / factor[0, 0]) ** 2
+        first = np.count_nonzero(pivots**2 > 1e3 * pivots[-1])
+        head = solve_lower(factor[:first, :first], np.eye(first))
+        return cls(kernel, candidates[order[:rank]].astype(np.float64), factor, head)
+
+    def features(self, x: Floats) -> Floats:
+        """φ of each row."""
+        return solve_lower(self.factor, matrix(self.kernel, x, self.landmarks).T).T
+
+    def sums(self, x: Floats, y: Floats, weights: Floats | None = None) -> Sums:
+        """The sums over these rows. Subtract a rough mean from `y` first, if it is far from 0."""
+        gram = Gram(self.kernel, self.landmarks, x)
+        rank, first = len(self.landmarks), len(self.head)
+
+        def over(start: int) -> Sums:
+            rows = slice(start, start + BLOCK_ROWS)
+            targets = y[rows]
+            values = np.empty((rank + 1, len(targets)))
+            step = TILE_VALUES // BLOCK_ROWS * (1 if x.shape[1] < 32 else 8)
+            for top in range(0, rank, step):
+                some = slice(top, min(top + step, rank))
+                values[some] = gram.tile(some, rows)
+            values[rank] = 1.0
+            if weights is not None:
+                roots = np.sqrt(weights[rows])
+                values *= roots
+                targets = targets * roots[:, None]
+            if first:
+                values[:first] = self.head @ values[:first]
+                for top in range(first, rank, 64):
+                    some = slice(top, min(top + 64, rank))
+                    values[some] -= self.factor[some, :first] @ values[:first]
+            products = check_values(values @ targets, self.kernel)
+            return Sums(len(targets), values @ values.T, products, float((targets**2).sum()))
+
+        return reduce(add, run(over, range(0, len(x), BLOCK_ROWS)))
+
+    def whiten(self, sums: Floats) -> Floats:
+        """Sums of partly whitened values, one feature to a row, as sums of φ."""
+        first = len(self.head)
+        return np.vstack([sums[:first], solve_lower(self.factor[first:, first:], sums[first:])])
+
+
+def pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:
+    """F with as few columns as will do, and an order of the rows in which `gram` is F Fᵀ."""
+    largest = gram.diagonal().max()
+    if largest <= 0:  # every feature is 0, and so is every fit on this one
+        return np.eye(len(gram), 1), np.arange(len(gram))
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=NEGLIGIBLE * largest, lower=True)
+    return np.tril(factor[:, :rank]), order - 1
+
+
+def solve_lower(factor: Floats, right: Floats, *, transposed: bool = False) -> Floats:
+    """L⁻¹ B or L⁻ᵀ B."""
+    return np.asarray(
+        linalg.solve_triangular(
+            factor, right, trans=int(transposed), lower=True, check_finite=False
+        )
+    )

@@ -1,0 +1,111 @@
+"""A scale for each column, under which a Gaussian kernel of bandwidth 1 predicts the targets best.
+
+Ridge regression is the mean of a Gaussian process. That process's likelihood has a gradient in all
+the scales for the price of one fit, and overfits them less than leave-one-out error does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+
+from mercer.embedding.smoother import as_shares
+from mercer.engine.parallel import single_blas_thread
+from mercer.engine.reductions import matrix
+from mercer.inputs import Floats
+from mercer.kernels.formulas import Gaussian
+
+UNIT = Gaussian(1.0)
+JITTER = 1e-8
+SCALE_SPREAD = 2.0
+"""How far, before seeing the targets, the logarithms of the scales are expected to differ."""
+LOG_SCALES, LOG_NOISES = (-9.0, 6.0), (-14.0, 7.0)
+
+
+def column_scales(
+    x: Floats, y: Floats, *, weights: Floats | None = None, landmarks: int = 128, steps: int = 40
+) -> Floats:
+    """What to multiply each column of `x` by. A column that does not help gets nearly 0.
+
+    The rows are in random order, as the first are the landmarks, and their columns are centred
+    and of spread about 1. A step costs 5 · rows · landmarks² operations.
+    """
+    shares, width = as_shares(weights, len(x)), x.shape[1]
+    targets = (y - shares @ y) * np.sqrt(shares)[:, None]
+    if len(x) < 4 or not np.ptp(y, axis=0).any():
+        return np.full(width, width**-0.5)
+    targets /= np.abs(targets).max()
+    points = np.clip(x, -1e3, 1e3, dtype=np.float64)
+    evidence = _Evidence(points, targets, np.sqrt(shares * len(x)), min(landmarks, len(x)))
+    starts = [np.full(width, scale * width**-0.5) for scale in (0.3, 1.0, 3.0)]
+    if (alone := _telling_alone(points, targets)).any():
+        starts += [np.where(alone, scale * alone.sum() ** -0.5, 0.1 / width) for scale in (1, 3)]
+    with single_blas_thread():
+        start = min((np.log([*scales, 0.3]) for scales in starts), key=lambda at: evidence(at)[0])
+        found = optimize.minimize(
+            evidence,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[LOG_SCALES] * width + [LOG_NOISES],
+            options={"maxfun": steps, "ftol": 0.02 / len(x), "gtol": 0.05 / len(x)},
+        )
+    return np.asarray(np.exp(found.x[:-1]))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Minus the log likelihood per row, and its gradient, in the logs of the scales and noise."""
+
+    x: Floats
+    y: Floats
+    roots: Floats
+    landmarks: int
+
+    def __call__(self, logs: Floats) -> tuple[float, Floats]:
+        n, m = len(self.x), self.landmarks
+        points, noise = self.x * np.exp(logs[:-1]), np.exp(logs[-1])
+        values = matrix(UNIT, points, points[:m])
+        values[values < 1e-30] = 0.0  # products of these would be denormal, and slow
+        own = values[:m].copy()
+        values *= self.roots[:, None]
+        whitening = _inverse_factor(own + JITTER * np.eye(m))
+        features = values @ whitening.T
+        root = _inverse_factor(features.T @ features + noise * np.eye(m))
+        inverse = root.T @ root
+        slopes = inverse @ (features.T @ self.y)
+        residuals = self.y - features @ slopes
+        penalty = noise * (slopes**2).sum()
+        misfit = (residuals**2).sum() + penalty
+        loss = n * np.log(misfit) / 2 - np.log(root.diagonal()).sum() - m * logs[-1] / 2
+
+        # The derivative in each kernel value, times that value; then the chain rule.
+        pull = features @ (inverse @ whitening)
+        pull -= residuals @ (slopes.T @ whitening * (n / misfit))
+        pull *= values
+        inner = noise * (inverse + slopes @ slopes.T * (n / misfit)) - np.eye(m)
+        pull[:m] += whitening.T @ inner @ whitening * own / 2
+        by_scale = 2 * np.einsum("ij,ij->j", points, pull @ points[:m])
+        by_scale -= pull.sum(axis=1) @ points**2 + pull.sum(axis=0) @ points[:m] ** 2
+
+        apart = (logs[:-1] - logs[:-1].mean()) / SCALE_SPREAD
+        gradient = np.append(by_scale + apart / SCALE_SPREAD, np.trace(inner) / 2)
+        return float(loss + apart @ apart / 2) / n, gradient / n
+
+
+def _inverse_factor(symmetric: Floats) -> Floats:
+    factor = linalg.cholesky(symmetric, lower=True, check_finite=False)
+    return np.asarray(linalg.lapack.dtrtri(factor, lower=True)[0])
+
+
+def _telling_alone(x: Floats, y: Floats) -> Floats:
+    """Which columns, cut into bins, explain more of `y` than chance would.
+
+    From equal scales, the gradient cannot see a quick wave in one column among many.
+    """
+    bins = int(np.clip(np.sqrt(len(x)), 2, 32))
+    starts = np.arange(bins) * len(x) // bins
+    sizes = np.diff(starts, append=len(x))[:, None]
+    sums = (np.add.reduceat(y[order], starts) for order in np.argsort(x, axis=0).T)
+    ratios = np.array([(each**2 / sizes).sum() for each in sums]) / (y**2).sum() * len(x)
+    return np.asarray(ratios > bins + np.sqrt(2 * bins) * (2 + np.sqrt(np.log(x.shape[1]))))
