@@ -34,8 +34,9 @@ def check_reductions(kernel, x, y, rng):
     check(reductions.product(kernel, x, y, w), cross @ w, np.abs(cross).sum(axis=1))
     for got, axis in zip(reductions.margins(kernel, x, y), (1, 0), strict=True):
         check(got, cross.sum(axis), cross_size / len(got))
-    forms = np.einsum("iv,ij,jv->v", v, own, v)
-    check(reductions.quadratic_forms(kernel, x, v.T), forms, own_size.sum())
+    subsets = v.min(axis=0)[:, None] / 4 < v.T
+    within = [own[np.ix_(subset, subset)].sum() for subset in subsets]
+    check(reductions.subset_sums(kernel, x, subsets), within, own_size.sum())
     edges = np.unique([0, 1, len(x) // 3, len(x)])
     sums = np.add.reduceat(np.add.reduceat(own, edges[:-1], axis=0), edges[:-1], axis=1)
     check(reductions.block_sums(kernel, x, edges), sums, own_size.sum())

@@ -4,58 +4,100 @@ import hashlib
 import inspect
 import sys
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
 
-from mercer.engine import vector
-from mercer.engine.trace import trace
-from mercer.inputs import Floats
-from mercer.kernels.base import Kernel
-from mercer.kernels.dense import Geometry
-from mercer.kernels.vocabulary import Pairs
+from mercer.engine import loops, vector
+from mercer.engine.trace import Trace
+from mercer.inputs import Floats, Integers
+from mercer.kernels.dense import Block, Geometry
+
+# Writing over an input keeps the tile in cache, and shows the compiler how the two overlap.
+SOURCE = """\
+import numpy as np
+from mercer.engine.loops import add_rows, fill_differences
+from mercer.engine.vector import exp, jit, log, square
+
+@jit
+def formula({facts}, constants):
+    {constants}
+    for i in range({tile}.shape[0]):
+        for j in range({tile}.shape[1]):
+            {steps}
+            {tile}[i, j] = v{last}
+    return {tile}
+
+@jit
+def add_runs(x, y, {norms}constants, runs, sums, scratch, panel):
+    step = len(scratch) // len(x)
+    for left in range(0, len(y), step):
+        width = min(step, len(y) - left)
+        {tile} = scratch[: len(x) * width].reshape(len(x), width)
+        fill_differences(x, y[left : left + width], {squared}, {tile}, panel)
+        add_rows(formula({strip_facts}, constants), runs, sums, left)
+"""
 
 
 class CompiledGeometry(Geometry):
     """A geometry whose differences are vectorised."""
 
-    few_columns = 16
+    few_columns = 20
 
     def differences(self, x: Floats, y: Floats, *, squared: bool) -> Floats:
-        out = np.zeros((len(x), len(y)), x.dtype)
-        panel = np.empty((vector.PANEL, len(y) + 16), x.dtype)
-        vector.add_differences(_read_only(x), _read_only(y), squared, out, panel)
-        return out
+        return loops.differences(x, y, squared=squared)
 
 
-def compile_formula(kernel: Kernel, dtype: np.dtype[Any]) -> Callable[[Pairs], Floats]:
-    """What `kernel.evaluate` does for a block, in one pass if the formula can be traced."""
-    traced = trace(kernel)
-    if traced is None:
-        return kernel.evaluate
-    source, record = traced
-    formula, constants = _load(source), np.array(record.constants, dtype)
-    return lambda pairs: formula(*map(pairs.fact, record.facts), constants)
+class Program:
+    """A traced formula, compiled for the rows of one geometry."""
 
+    def __init__(self, record: Trace, geometry: Geometry) -> None:
+        self.facts = record.facts
+        self.norms = [name for name in record.facts if name not in record.tiles]
+        self.constants = np.array(record.constants, geometry.x.dtype)
+        narrow = geometry.x.shape[1] <= geometry.few_columns
+        self.fuses = record.tiles == ["l1_distance"] or (
+            narrow and record.tiles == ["squared_distance"]
+        )
+        """Whether `add_runs` applies: the formula's one tile comes from differences."""
+        strip_facts = ", ".join(record.facts)
+        self.module = _load(
+            SOURCE.format(
+                facts=", ".join(record.facts),
+                norms="".join(f"{name}, " for name in self.norms),
+                strip_facts=strip_facts.replace("right_squared_norm", "right_squared_norm[left:]"),
+                tile=record.tiles[0],
+                squared=record.tiles[0] == "squared_distance",
+                constants="; ".join(f"c{n} = constants[{n}]" for n in range(len(self.constants))),
+                steps=("\n" + " " * 12).join(record.steps),
+                last=len(record.steps) - 1,
+            )
+        )
 
-def _read_only(rows: Floats) -> Floats:
-    # Numba compiles again for each mix of writable and read-only arguments.
-    view = np.ascontiguousarray(rows).view()
-    view.flags.writeable = False
-    return view
+    def evaluate(self, block: Block) -> Floats:
+        """The formula on a block, in one pass."""
+        return np.asarray(self.module.formula(*map(block.fact, self.facts), self.constants))
+
+    def add_runs(self, block: Block, runs: Integers) -> Floats:
+        """The sums of a block's rows, numbered by `runs`. However wide, it stays in cache."""
+        x, y = map(loops.read_only, block.sides)
+        sums = np.zeros((runs[-1] + 1, len(y)), x.dtype)
+        panel = loops.new_panel(x.dtype)
+        scratch = loops.aligned((len(x) * panel.shape[1],), x.dtype)
+        norms = map(block.fact, self.norms)
+        self.module.add_runs(x, y, *norms, self.constants, runs, sums, scratch, panel)
+        return sums
 
 
 @cache
-def _load(source: str) -> Any:
+def _load(source: str) -> ModuleType:
     # Numba caches by file, and misses changes in the functions that a file imports.
-    digest = hashlib.sha256((source + inspect.getsource(vector)).encode()).hexdigest()
-    name = f"mercer_formula_{digest[:20]}"
+    everything = source + inspect.getsource(vector) + inspect.getsource(loops)
+    name = f"mercer_formula_{hashlib.sha256(everything.encode()).hexdigest()[:20]}"
     path = user_cache_path("mercer") / "formulas" / f"{name}.py"
     with suppress(OSError):
         if not path.exists():
@@ -65,4 +107,4 @@ def _load(source: str) -> Any:
             Path(draft.name).replace(path)
     module = sys.modules[name] = ModuleType(name)
     exec(compile(source, path, "exec"), vars(module))
-    return vector.jit(module.formula)
+    return module

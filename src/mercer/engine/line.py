@@ -1,9 +1,9 @@
 """Exact sums over all pairs of one column in n log n, for the kernels that allow it."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.engine.parallel import run
 from mercer.inputs import Floats, Integers
@@ -57,16 +57,16 @@ def block_sums(kernel: Kernel, rows: Floats, edges: Integers) -> Floats:
     return np.asarray(half + half.T)
 
 
-def quadratic_forms(kernel: Kernel, rows: Floats, vectors: Floats) -> Iterator[float]:
-    """vᵀ K v, with a zero diagonal, for each row v of `vectors`."""
+def subset_sums(kernel: Kernel, rows: Floats, subsets: NDArray[np.bool_]) -> Floats:
+    """The sum of k within each subset of the rows, leaving out each row against itself."""
     order = np.argsort(rows[:, 0])
-    line = _Line(kernel, rows[order, 0])
+    values = rows[order, 0]
 
-    def form(vector: Floats) -> float:
-        weights = vector[order]
-        return 2 * float(line.before(weights) @ weights)
+    def within(subset: NDArray[np.bool_]) -> float:
+        members = values.compress(subset[order])
+        return 2 * float(_Line(kernel, members).before(np.ones(len(members))).sum())
 
-    return run(form, vectors)
+    return np.array(list(run(within, subsets)))
 
 
 class _Line:

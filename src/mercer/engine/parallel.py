@@ -11,6 +11,7 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mercer.engine.progress import with_progress
@@ -29,7 +30,7 @@ THREAD_SETTINGS = (
 def run(function: Callable[[T], R], tasks: Iterable[T], *, total: int | None = None) -> Iterator[R]:
     """`function` of each task, in order, so that sums do not depend on the number of threads.
 
-    Keep a task under a tenth of a second: Ctrl-C waits for those that have started.
+    Keep a task under a tenth of a second: those that have started outlive Ctrl-C.
     """
     if getattr(_this_thread, "is_worker", False):
         return map(function, tasks)
@@ -73,7 +74,8 @@ def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
             while pending:
                 yield pending.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            # After Ctrl-C, a task that is still compiling must not hold us up.
+            pool.shutdown(wait=sys.exception() is None, cancel_futures=True)
 
 
 def _mark_worker() -> None:
@@ -127,6 +129,10 @@ def _forget_parent_threads() -> None:
     _hold.restore()
     _hold = _BlasHold()
 
+
+# glibc hands memory back to the system, to fault it in again for the next tile, until it has seen
+# a larger block freed. This one is never touched, and makes NumPy's temporaries up to 8× quicker.
+np.empty(1 << 24, np.uint8)
 
 _this_thread = threading.local()
 _hold = _BlasHold()

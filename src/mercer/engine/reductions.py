@@ -4,12 +4,10 @@ Kernels are resolved, rows are checked, and results are float64. Where there is 
 against itself with a zero diagonal; `diagonal` gives the rest.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.engine import line
+from mercer.engine import line, tiles
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
@@ -99,32 +97,37 @@ def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
         return slice(labels[span.start], labels[span.stop - 1] + 1)
 
     def add(tile: Floats, rows: slice, columns: slice) -> Floats:
-        down, across = touched(rows), touched(columns)
-        if down.stop - down.start < len(tile):
-            members = labels[rows] == np.arange(down.start, down.stop)[:, None]
-            tile = members.astype(tile.dtype) @ tile
-        starts = np.maximum(edges[across] - columns.start, 0)
+        starts = np.maximum(edges[touched(columns)] - columns.start, 0)
         sums = np.add.reduceat(tile, starts, axis=1, dtype=np.float64)
         return sums / 2 if rows == columns else sums
 
     half = np.zeros((blocks, blocks))
-    for sums, rows, columns in Gram(kernel, x).map(add):
+    for sums, rows, columns in Gram(kernel, x).map(add, runs=labels):
         half[touched(rows), touched(columns)] += sums
     return check_values(half + half.T, kernel)
 
 
-def quadratic_forms(kernel: Kernel, x: Floats, vectors: NDArray[Any]) -> Floats:
-    """vᵀ K v for each row v of `vectors`, which may be boolean."""
-    if line.suits(kernel, x, None, len(vectors) // 32):
-        return check_values(np.array(list(line.quadratic_forms(kernel, x, vectors))), kernel)
+def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats:
+    """The sum of K within each subset of the rows. `subsets` is subsets × rows."""
+    if line.suits(kernel, x, None, len(subsets) // 64):
+        return check_values(line.subset_sums(kernel, x, subsets), kernel)
+    sum_tile = _multiply_subsets
+    if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM:
+        from mercer.engine import loops
 
-    def multiply(tile: Floats, rows: slice, columns: slice) -> Floats:
-        left = vectors[:, rows].astype(tile.dtype)
-        images = vectors[:, columns].astype(tile.dtype) @ tile.T  # vectors × rows
-        forms = np.einsum("vi,vi->v", left, images).astype(np.float64)
-        return np.asarray(forms if rows == columns else 2 * forms)
+        sum_tile = loops.subset_sums
 
-    total = np.zeros(len(vectors))
-    for forms, _, _ in Gram(kernel, x).map(multiply, cost=len(vectors)):
-        total += forms
+    def add(tile: Floats, rows: slice, columns: slice) -> Floats:
+        return sum_tile(tile, subsets[:, rows], subsets[:, columns]) * (1 if rows == columns else 2)
+
+    total = np.zeros(len(subsets))
+    for sums, _, _ in Gram(kernel, x).map(add, cost=len(subsets)):
+        total += sums
     return check_values(total, kernel)
+
+
+def _multiply_subsets(
+    tile: Floats, of_rows: NDArray[np.bool_], of_columns: NDArray[np.bool_]
+) -> Floats:
+    images = of_columns.astype(tile.dtype) @ tile.T  # subsets × rows
+    return np.asarray(np.einsum("si,si->s", of_rows.astype(tile.dtype), images), np.float64)

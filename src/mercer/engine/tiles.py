@@ -1,20 +1,25 @@
 """A Gram matrix that is never built: tiles of it are made in cache, reduced and dropped."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from itertools import groupby
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from mercer.engine.parallel import run
-from mercer.inputs import Floats
+from mercer.engine.trace import trace
+from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import Block, Geometry
+
+if TYPE_CHECKING:
+    from mercer.engine.compiled import Program
 
 T = TypeVar("T")
 
 # From this much work on, loading the compiler pays. Size alone decides, so that results repeat.
 COMPILE_FROM = 1 << 26
-TILE_BYTES = 1 << 19
+TILE_BYTES = 1 << 20
 TASK_COST = 1 << 27
 
 
@@ -28,17 +33,16 @@ class Gram:
         self.kernel, self.symmetric = kernel, y is None
         self.x, self.y = kernel.widened(x, x if y is None else y)
         self.dtype = self.x.dtype
-        geometry, self._evaluate = Geometry, kernel.evaluate
-        if self._work() >= COMPILE_FROM:
-            from mercer.engine.compiled import CompiledGeometry, compile_formula
-
-            geometry, self._evaluate = CompiledGeometry, compile_formula(kernel, self.dtype)
-        self._geometry = geometry(self.x, self.y, kernel.resolution)
+        self._geometry = Geometry(self.x, self.y, kernel.resolution)
+        self._program: Program | None = None
+        self._pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
+        if self._pairs * self.x.shape[1] >= COMPILE_FROM:
+            self._compile()
 
     def tile(self, rows: slice, columns: slice) -> Floats:
         """A new array with one block of the matrix."""
         block = Block(self._geometry, rows, columns)
-        tile: Floats = self._evaluate(block)
+        tile: Floats = (self._program or self.kernel).evaluate(block)
         shape = len(self.x[rows]), len(self.y[columns])
         if np.shape(tile) != shape or tile.dtype != self.dtype:
             tile = np.broadcast_to(tile, shape).astype(self.dtype)
@@ -47,44 +51,64 @@ class Gram:
         return tile
 
     def map(
-        self, reduce: Callable[[Floats, slice, slice], T], *, cost: int = 0
+        self,
+        reduce: Callable[[Floats, slice, slice], T],
+        *,
+        cost: int = 0,
+        runs: Integers | None = None,
     ) -> Iterator[tuple[T, slice, slice]]:
         """`reduce(tile, rows, columns)` of every tile, with its place, in a fixed order.
 
-        `cost` is about how many multiplications `reduce` spends on a pair.
+        `cost` is about how many multiplications `reduce` spends on a pair. If `runs` numbers the
+        rows 0, 0, 1, ..., then a tile comes with each run of its rows added up.
         """
         n, m = len(self.x), len(self.y)
         cost += self.x.shape[1] + 16
-        # Where matrix products are most of the work, larger tiles spend less on packing.
-        area = TILE_BYTES // self.x.itemsize * (4 if cost > 128 else 1)
+        # Larger tiles spend less on packing for BLAS, and less on waiting for the GIL.
+        area = TILE_BYTES // self.x.itemsize * (2 if cost > 128 or self._program else 1)
         height = 512 if cost > 128 and n >= 4096 else 256
+        if runs is not None and self._program and self._program.fuses:
+            area *= max(1, min(8, 256 // cost))
         if not self.symmetric:
             height = min(n, max(height, area // m))
         width = min(area // height, max(height, 32 * TASK_COST // (cost * height)))
-        pairs = n * m // (2 if self.symmetric else 1)
-        budget = max(area, min(TASK_COST // cost, pairs // 16))
+        budget = max(area, min(TASK_COST // cost, self._pairs // 16))
+
+        def reduce_one(rows: slice, columns: slice) -> T:
+            if runs is None:
+                return reduce(self.tile(rows, columns), rows, columns)
+            return reduce(
+                self._summed_tile(rows, columns, runs[rows] - runs[rows.start]), rows, columns
+            )
 
         def reduce_each(places: list[tuple[slice, slice]]) -> list[tuple[T, slice, slice]]:
             with np.errstate(all="ignore"):
-                return [(reduce(self.tile(*place), *place), *place) for place in places]
+                return [(reduce_one(*place), *place) for place in places]
 
         tasks = _batches(_places(n, m, height, width, self.symmetric), budget)
-        for results in run(reduce_each, tasks, total=pairs // max(budget, height * width)):
+        for results in run(reduce_each, tasks, total=self._pairs // max(budget, height * width)):
             yield from results
 
-    def _work(self) -> int:
-        pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
-        columns = self.x.shape[1]
-        if pairs * columns >= COMPILE_FROM and _uses_l1(self.kernel):
-            return pairs * max(1, columns // 4)
-        return pairs
+    def _compile(self) -> None:
+        record = trace(self.kernel)
+        # NumPy has no quick L1 distance, so there the columns count as work.
+        slow_columns = self.x.shape[1] if record and "l1_distance" in record.facts else 0
+        if self._pairs * max(1, slow_columns // 2) >= COMPILE_FROM:
+            from mercer.engine.compiled import CompiledGeometry, Program
 
+            self._geometry = CompiledGeometry(self.x, self.y, self.kernel.resolution)
+            self._program = record and Program(record, self._geometry)
 
-def _uses_l1(kernel: Kernel) -> bool:
-    from mercer.engine.trace import trace
-
-    traced = trace(kernel)
-    return traced is not None and "l1_distance" in traced[1].facts
+    def _summed_tile(self, rows: slice, columns: slice, runs: Integers) -> Floats:
+        if self._program and self._program.fuses and rows != columns:
+            return self._program.add_runs(Block(self._geometry, rows, columns), runs)
+        tile, parts = self.tile(rows, columns), []
+        # Runs of one height share a call to BLAS.
+        for height, equal in groupby(np.bincount(runs).tolist()):
+            count = len(list(equal))
+            stack, tile = tile[: count * height].reshape(count, height, -1), tile[count * height :]
+            parts.append(stack[:, 0] if height == 1 else np.ones(height, tile.dtype) @ stack)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _places(

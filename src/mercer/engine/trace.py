@@ -19,7 +19,7 @@ FUNCTIONS = {
     "maximum": "np.maximum({}, {})",
     "power": "exp(log({}) * {})",
 }
-PLACES = {"left_squared_norm": "[i, 0]", "right_squared_norm": "[0, j]"}
+PLACES = {"left_squared_norm": "[i, 0]", "right_squared_norm": "[j]"}
 
 
 @dataclass
@@ -29,6 +29,11 @@ class Trace(Pairs, Ops):
     facts: list[str] = field(default_factory=list)
     constants: list[float] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
+
+    @property
+    def tiles(self) -> list[str]:
+        """The facts that have a value for each pair, and not just for each row."""
+        return [name for name in self.facts if name not in PLACES]
 
     def compute(self, name: str) -> "Symbol":
         self.facts.append(name)
@@ -84,8 +89,8 @@ class Symbol:
         raise TypeError("a formula that branches cannot be traced")
 
 
-def trace(kernel: Kernel) -> tuple[str, Trace] | None:
-    """Source for `formula(*facts, constants)`, which overwrites a fact and returns it.
+def trace(kernel: Kernel) -> Trace | None:
+    """The steps of a resolved kernel's formula, of which the last gives its value.
 
     None if the formula goes beyond the vocabulary, as by calling NumPy itself.
     """
@@ -94,19 +99,7 @@ def trace(kernel: Kernel) -> tuple[str, Trace] | None:
         result = kernel.formula(record, record)
     except (TypeError, AttributeError, ValueError):
         return None
-    # Writing over an input keeps the tile in cache, and shows the compiler how they overlap.
-    out = next((name for name in record.facts if name not in PLACES), None)
-    if out is None or not isinstance(result, Symbol):
+    if not record.tiles or not isinstance(result, Symbol):
         return None
-    lines = [
-        "import numpy as np",
-        "from mercer.engine.vector import exp, log, square",
-        f"def formula({', '.join(record.facts)}, constants):",
-        *(f"    c{index} = constants[{index}]" for index in range(len(record.constants))),
-        f"    for i in range({out}.shape[0]):",
-        f"        for j in range({out}.shape[1]):",
-        *(f"            {step}" for step in record.steps),
-        f"            {out}[i, j] = {result.name}",
-        f"    return {out}",
-    ]
-    return "\n".join(lines) + "\n", record
+    record.step("{}", result)
+    return record

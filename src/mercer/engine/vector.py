@@ -1,4 +1,4 @@
-"""Compiled loops that the processor's vector units run. Only large inputs import this module."""
+"""Numba, and the functions that it would leave scalar. Only large inputs import this module."""
 
 import math
 from collections.abc import Callable
@@ -8,21 +8,22 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, overload
 
-from mercer.inputs import Floats
-
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-PANEL = 16
 # ln 2 in two parts, the first short enough that its product with an exponent is exact.
 LN2_HEAD = 0.693359375
 LN2_TAIL = -2.1219444005469057e-4
 
 
-def jit(function: Callable[..., Any], signature: Any = None) -> Any:
-    """`function` compiled to run without the GIL, and kept on disk if any place is writable."""
+def jit(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
+    """`function` compiled to run without the GIL, and kept on disk if any place is writable.
+
+    A loop that adds up vectorises only with `reorder_sums`, which `exp` and `log` do not survive.
+    """
+    options = OPTIONS | {"fastmath": {"contract", "reassoc"}} if reorder_sums else OPTIONS
     try:
-        return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(function)
+        return numba.njit(nogil=True, cache=True, **options)(function)
     except (RuntimeError, OSError):
-        return numba.njit(signature, nogil=True, **OPTIONS)(function)
+        return numba.njit(nogil=True, **options)(function)
 
 
 def exp(x: float) -> float:
@@ -111,28 +112,3 @@ def _square(x: Any) -> Any:
         return kept * kept
 
     return vector_square
-
-
-@jit
-def add_differences(x: Floats, y: Floats, squared: bool, out: Floats, panel: Floats) -> None:
-    """Add Σ (x − y)² or Σ |x − y| to `out`. `panel`, PANEL × (len(y) + 1), is scratch space."""
-    last = len(y)
-    for start in range(0, x.shape[1], PANEL):
-        # A few columns of y, transposed to stay in the first cache, then one row of x.
-        width = min(PANEL, x.shape[1] - start)
-        for k in range(PANEL):
-            for j in range(last + 1):
-                panel[k, j] = y[j, start + k] if k < width and j < last else 0
-        for i in range(len(x)):
-            for k in range(width):
-                panel[k, last] = x[i, start + k]
-            for k in range(0, width, 4):
-                p, q, r, s = panel[k], panel[k + 1], panel[k + 2], panel[k + 3]
-                a, b, c, d = p[last], q[last], r[last], s[last]
-                if squared:
-                    for j in range(last):
-                        e, f, g, h = a - p[j], b - q[j], c - r[j], d - s[j]
-                        out[i, j] = out[i, j] + e * e + f * f + g * g + h * h
-                else:
-                    for j in range(last):
-                        out[i, j] += abs(a - p[j]) + abs(b - q[j]) + abs(c - r[j]) + abs(d - s[j])

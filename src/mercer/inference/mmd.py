@@ -9,7 +9,7 @@ from mercer.embedding.interval import hoeffding_estimate, subsample, u_centred
 from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
 from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import single_blas_thread
-from mercer.engine.reductions import block_sums, matrix, quadratic_forms, row_sums
+from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
 from mercer.inference.permutation import check_resamples, permutation_pvalue, relabellings
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Seed, check_choice, check_count
@@ -143,7 +143,7 @@ def _permute_rows(
         drawn = subsets.any(axis=0)  # few, when one sample is tiny
         labels = subsets if drawn.all() else subsets[:, drawn]
         touching = np.einsum("pr,r->p", labels, totals[drawn])
-        parts.append([quadratic_forms(kernel, rows[drawn], labels), touching])
+        parts.append([subset_sums(kernel, rows[drawn], labels), touching])
     within, touching = np.hstack(parts)
     return within, touching, float(totals.sum())
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A test's statistic and p-value. `null_distribution` holds the resampled statistics, if any."""
+    """A statistic and its p-value. `null_distribution` holds the resampled statistics, if any."""
 
     statistic: float
     pvalue: float

@@ -271,6 +271,7 @@ def check_values(values: Floats, kernel: Kernel) -> Floats:
     """`values`, which came from `kernel`, unless one is NaN or infinite."""
     if not np.isfinite(values).all():
         raise ValueError(
-            f"kernel {kernel!r} gave NaN or infinity on these rows; rescale them, or check its formula"
+            f"kernel {kernel!r} gave NaN or infinity on these rows; "
+            "rescale them, or check its formula"
         )
     return values

@@ -120,7 +120,7 @@ class Block(Pairs):
             return self.geometry.differences(x, y, squared=False)
         if name == "dot":
             return x @ y.T
-        return squared_norms(x)[:, None] if name == "left_squared_norm" else squared_norms(y)[None]
+        return squared_norms(x)[:, None] if name == "left_squared_norm" else squared_norms(y)
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Floats:
         return _checked_call(function, *self.sides)
