@@ -53,12 +53,13 @@ class ArraySample(Sample):
 
     def check_finite(self) -> None:
         """Refuse NaN and infinity in the kept columns."""
-        names = tuple(self.kept) if self.kept else None
+        names: Any = self.kept
+
+        def check(batch: Batch) -> None:
+            check_finite(batch.values, self.name, columns=names, start=batch.start)
+
         if self.rows.dtype.kind == "f":
-            for _ in self.map(
-                lambda b: check_finite(b.values, self.name, columns=names, start=b.start)
-            ):  # type: ignore[arg-type]
-                pass
+            list(self.map(check))
 
     def _floats(self, chosen: slice | Integers) -> Floats:
         # Pages that were read count as this process's memory until they are given back.
@@ -74,7 +75,7 @@ def is_frame(data: Data) -> bool:
 
 
 def _mapping(array: Any) -> mmap.mmap | None:
-    """The map of the file behind an array, unless the array may hold changes that the file lacks."""
+    """The map of the file behind an array, unless the array may hold unsaved changes."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     is_shared = isinstance(array, np.memmap) and array.mode != "c"

@@ -82,6 +82,12 @@ def as_label(text: str) -> str:
     return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
 
 
+@lru_cache(1 << 17)
+def level_key(label: str) -> str:
+    """What two spellings of one level share. In a short code, as in Aa and AA, case matters."""
+    return unicodedata.normalize("NFKC", label).casefold() if len(label) > 3 else label
+
+
 def unquoted(text: str) -> str:
     """Text less the apostrophe that keeps a spreadsheet from running it as a formula."""
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text

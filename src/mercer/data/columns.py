@@ -4,11 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mercer.data.buffers import Array, is_text, to_floats, to_numpy
+from mercer.data.buffers import Array, from_texts, is_text, to_floats, to_numpy
 from mercer.data.cells import Meaning, as_label
 from mercer.inputs import Floats, Integers
 
+USUAL_BLANKS = from_texts(["NA", "N/A", "n/a", "NULL", "null", "#N/A"])
 TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -37,9 +39,12 @@ def typed_values(array: Array) -> tuple[Meaning, Floats] | None:
 def distinct_labels(array: Array) -> tuple[Integers, list[str]]:
     """Labels, and each row's place among them. The first is the blank; some may be unused."""
     if not pa.types.is_dictionary(array.type):
-        array = array.cast(pa.large_string()).dictionary_encode()
-    texts = array.dictionary.cast(pa.large_string()).to_pylist()
-    return to_numpy(array.indices, np.int64, -1) + 1, ["", *(as_label(t or "") for t in texts)]
+        is_float = array.type == pa.float64()
+        array = (array if is_float else array.cast(pa.large_string())).dictionary_encode()
+    labels = [
+        "" if entry is None else as_label(str(entry)) for entry in array.dictionary.to_pylist()
+    ]
+    return to_numpy(array.indices, np.int64, -1) + 1, ["", *labels]
 
 
 def label_counts(array: Array) -> list[tuple[str, int]]:
@@ -49,14 +54,29 @@ def label_counts(array: Array) -> list[tuple[str, int]]:
     return [(labels[place], int(counts[place])) for place in np.flatnonzero(counts)]
 
 
+def nulled(array: Array, blanks: Array) -> Array:
+    """Text with null in place of `blanks`."""
+    is_blank = pc.is_in(array, value_set=blanks)
+    return (
+        pc.if_else(is_blank, pa.nulls(len(array), array.type), array)
+        if is_blank.true_count
+        else array
+    )
+
+
 def _parsed(array: Array) -> tuple[Meaning, Floats] | None:
     if pa.types.is_dictionary(array.type):
         found = _parsed(array.dictionary)
         places = to_numpy(array.indices, np.int64, -1)
         return found and (found[0], np.append(found[1], np.nan)[places])
+    first = _tidied(array[:32])
     for kind in (pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             # A cast that fails is slow, so a few cells try it first.
-            array.slice(0, 32).cast(kind)
-            return typed_values(array.cast(kind))
+            first.cast(kind)
+            return typed_values(_tidied(array).cast(kind))
     return None
+
+
+def _tidied(array: Array) -> Array:
+    return nulled(pc.ascii_trim_whitespace(array.cast(pa.string())), USUAL_BLANKS)

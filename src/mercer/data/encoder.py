@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from mercer.data.buffers import Array
-from mercer.data.cells import Meaning, read_cell, seconds_since_1970
+from mercer.data.cells import Meaning, level_key, read_cell, seconds_since_1970
 from mercer.data.columns import distinct_labels, typed_values
 from mercer.data.sample import Column
 from mercer.inputs import Floats
@@ -37,7 +37,7 @@ class Rule:
     def __call__(self, array: Array) -> Floats:
         if self.column.kind == "category":
             places, labels = distinct_labels(array)
-            return np.array([self._codes.get(label, np.nan) for label in labels])[places]
+            return np.array([self._codes.get(level_key(label), np.nan) for label in labels])[places]
         if typed := typed_values(array):
             values = self._converted(*typed)
         else:
@@ -49,7 +49,7 @@ class Rule:
 
     @cached_property
     def _codes(self) -> dict[str, float]:
-        return {level: float(code) for code, level in enumerate(self.column.levels)}
+        return {level_key(level): float(code) for code, level in enumerate(self.column.levels)}
 
     def _value(self, label: str) -> float:
         meaning, value, unit = read_cell(label)

@@ -1,12 +1,12 @@
-"""The readers of files: Arrow for Parquet and CSV, DuckDB for dialects and JSON, calamine for sheets."""
+"""The readers of files: Arrow for Parquet and CSV, DuckDB for JSON, calamine for workbooks."""
 
 import csv
+import glob
 import io
 import re
-import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cache
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from mercer.data.buffers import Array, Records, from_numpy, from_texts
-from mercer.data.layout import Layout, body_rows, find_layout
+from mercer.data.layout import Layout, body_rows, find_layout, find_separator
 from mercer.data.parts import Part, numbered
 from mercer.data.sample import batch_rows
 from mercer.inputs import Integers
@@ -65,6 +65,8 @@ class ParquetPart(Part):
             )
 
     def summary(self, key: str) -> Array | None:
+        if key in self.constants:
+            return None
         field = self.fields[self.places[key]]
         if not (pa.types.is_integer(field.type) or field.type in (pa.float32(), pa.float64())):
             return None
@@ -131,12 +133,15 @@ class CsvPart(GridPart):
             prefix = stream.read(PREFIX_BYTES)
         if len(prefix) == PREFIX_BYTES and b"\0" not in prefix:
             prefix = prefix[: prefix.rfind(b"\n")]
+        csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
         decoded = from_bytes(prefix, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
         if decoded is None:
             raise ValueError(f"{path} is not text in a known encoding; save it as UTF-8")
         self.encoding = "utf8" if decoded.encoding in ("ascii", "utf_8") else decoded.encoding
         lines = list(islice(io.StringIO(str(decoded).lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
-        self.separator, self.escape = _dialect(lines)
+        self.separator = find_separator(lines)
+        # Spark and MySQL write a quote inside a cell as \", where others double it.
+        self.escape = "\\" if re.search(r'\\"[^,;|\t\n"]', "".join(lines)) else None
         reader = csv.reader(lines, delimiter=self.separator, escapechar=self.escape)
         rows = [(row, reader.line_num) for row in reader]
         layout = find_layout([row for row, _ in rows], str(path))
@@ -152,7 +157,7 @@ class CsvPart(GridPart):
         names = [str(place) for place in range(self.layout.width)]
         reading = ReadOptions(
             use_threads=False,
-            block_size=BLOCK_BYTES,
+            block_size=BLOCK_BYTES * min(1 + self.layout.width // 100, 4),
             skip_rows=self.skipped_lines,
             column_names=names,
             encoding=self.encoding,
@@ -206,19 +211,28 @@ class JsonPart(TextPart):
     """JSON Lines, or an array of objects. Every key that any row has is a column."""
 
     def __init__(self, path: Path) -> None:
-        pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))
-        packing = "gzip" if is_gzip(path) else "uncompressed"
-        self.call = f"read_json({_literal(pattern)}, compression='{packing}', hive_partitioning=false, records=true"
-        options = "sample_size=-1, maximum_depth=1, map_inference_threshold=-1, field_appearance_threshold=0"
-        with _duckdb().cursor() as cursor:
-            self.fields = cursor.sql(f"FROM {self.call}, {options})").columns
-        super().__init__(path, self.fields)
+        self.path = path
+        every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
+        with self._rows(f"maximum_depth=1, {every_key}") as rows:
+            super().__init__(path, rows.columns)
 
     def parse(self) -> Iterator[tuple[list[Array], Integers]]:
-        types = ", ".join(f"{_literal(field)}: 'VARCHAR'" for field in self.fields)
-        with _duckdb().cursor() as cursor:
-            rows = cursor.sql(f"FROM {self.call}, columns={{{types}}})")
-            yield from numbered(rows.to_arrow_reader(batch_rows(len(self.fields))))
+        types = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in self.given_names)
+        with self._rows(f"columns={{{types}}}") as rows:
+            yield from numbered(rows.to_arrow_reader(batch_rows(len(self.names))))
+
+    @contextmanager
+    def _rows(self, options: str) -> Iterator[Any]:
+        import duckdb
+
+        # DuckDB takes every name as a pattern, and would fetch an extension for some.
+        file = _literal(glob.escape(str(self.path.resolve())))
+        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        packing = _literal("gzip" if is_gzip(self.path) else "uncompressed")
+        options += f", compression={packing}, hive_partitioning=false, records=true"
+        with duckdb.connect(config={**offline, "temp_directory": ""}) as connection:
+            connection.execute("SET enable_progress_bar=false")
+            yield connection.sql(f"FROM read_json({file}, {options})")
 
 
 def is_gzip(path: Path) -> bool:
@@ -227,26 +241,6 @@ def is_gzip(path: Path) -> bool:
 
 def _open_bytes(path: Path) -> Any:
     return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
-
-
-def _dialect(lines: list[str]) -> tuple[str, str | None]:
-    """The separator, and the escape character if quotes are not doubled."""
-    with tempfile.TemporaryDirectory() as folder, _duckdb().cursor() as cursor:
-        # DuckDB reads few encodings, so it is shown a copy in UTF-8.
-        copy = Path(folder, "prefix.csv")
-        copy.write_text("".join(line for line in lines if line.strip()) or "empty", "utf-8")
-        options = "all_varchar=true, ignore_errors=true, comment='', quote='\"'"
-        query = f"SELECT Delimiter, Escape FROM sniff_csv({_literal(str(copy))}, {options})"
-        separator, escape = cursor.sql(query).fetchall()[0]
-    return separator, escape if escape == "\\" else None
-
-
-@cache
-def _duckdb() -> Any:
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={**offline, "temp_directory": ""})
 
 
 def _literal(text: str) -> str:

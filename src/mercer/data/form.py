@@ -2,9 +2,9 @@
 
 import base64
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,13 @@ from mercer.data.buffers import Array, is_text
 from mercer.data.cells import read_cell
 from mercer.data.columns import TICKS, distinct_labels
 from mercer.data.encoder import Rule
-from mercer.data.files import TextPart
+from mercer.data.parts import FramePart
 from mercer.data.paths import is_path
 from mercer.data.sample import Sample
 from mercer.data.stream import TableSample
 from mercer.inputs import Data, Floats, is_table
 
 FORMAT_VERSION = 1
-Library: TypeAlias = Literal["numpy", "torch", "pandas", "polars", "arrow"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,6 @@ class Field:
     """A column as it came. `words` are a category's levels, or the two words of a boolean."""
 
     name: str | int | None
-    meaning: str = "number"
     words: tuple[str, ...] = ()
     whole: bool = False
     dtype: str = ""
@@ -41,7 +39,7 @@ class Field:
 class Form:
     """What an input looked like. `empty` is a table's Arrow batch with no rows, in base 64."""
 
-    library: Library
+    library: str
     fields: tuple[Field, ...]
     is_vector: bool = False
     empty: str = ""
@@ -56,7 +54,7 @@ class Form:
             return self._array(values[:, 0] if self.is_vector else values)
         empty = pa.ipc.open_stream(base64.b64decode(self.empty)).read_next_batch()
         columns = zip(self.fields, empty.columns, values.T, strict=True)
-        table = pa.table([_restored(*column) for column in columns], names=empty.column_names)
+        table = pa.table([_restored(*column) for column in columns], schema=empty.schema)
         if self.library == "pandas":
             return self._pandas(table)
         if self.library == "polars":
@@ -107,46 +105,41 @@ def find_form(data: Data, sample: Sample, values: Floats) -> Form:
 
 
 def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
-    source, rules = sample.source, sample.encoder.rules
-    part = source.parts[0]
-    library: Library = "arrow"
-    if is_frame(data):
-        library = (
-            "pandas"
-            if hasattr(data, "iloc")
-            else "polars"
-            if hasattr(data, "to_arrow")
-            else "arrow"
-        )
-    fields, arrays = [], []
-    places = [part.places[rule.key] for rule in rules]
-    first = next((found for found, _ in part.read(places)), [pa.nulls(0)] * len(rules))
-    for rule, place, array, column in zip(rules, places, first, values.T, strict=True):
-        filled = column[~np.isnan(column)]
-        name: Any = rule.column.name
-        dtype = ""
-        if library == "pandas":
-            series = data.iloc[:, place] if is_table(data) else data
-            name = series.name.item() if isinstance(series.name, np.generic) else series.name
-            name, dtype = name if isinstance(name, int | None) else str(name), str(series.dtype)
+    part = sample.source.parts[0]
+    first, _ = next(sample.source.pieces(sample.encoder.keys))
+    fields, arrays, schema = [], [], []
+    for rule, column in zip(sample.encoder.rules, values.T, strict=True):
+        array, filled = first[rule.key], column[~np.isnan(column)]
         words = rule.column.levels or (_boolean_words(rule) if is_text(array) else ())
-        whole = bool((filled % 1 == 0).all())
-        if isinstance(part, TextPart) or (is_text(array) and not words):
-            array, dtype = pa.nulls(0, _natural_type(rule, words, filled, whole=whole)), ""
-        elif is_path(data) and is_text(array):
-            array = pa.nulls(0, pa.string())
-        fields.append(Field(name, rule.meaning, words, whole, dtype, rule.epoch))
-        arrays.append(array[:0])
-    names = [
-        part.given_names[place] if is_frame(data) else source.names[rule.key]
-        for rule, place in zip(rules, places, strict=True)
-    ]
-    empty = pa.RecordBatch.from_arrays(arrays, names)
+        field = Field(rule.column.name, words, bool((filled % 1 == 0).all()), epoch=rule.epoch)
+        is_retyped = is_text(array) and (is_path(data) or not words)
+        arrays.append(pa.nulls(0, _natural_type(rule, field, filled)) if is_retyped else array[:0])
+        entry = pa.field(rule.column.name, arrays[-1].type)
+        if isinstance(part, FramePart):
+            place = part.places[rule.key]
+            entry = part.table.field(place).with_type(entry.type)
+            if hasattr(data, "iloc"):
+                series = data.iloc[:, place] if is_table(data) else data
+                field = replace(
+                    field, name=_plain(series.name), dtype="" if is_retyped else str(series.dtype)
+                )
+        fields.append(field)
+        schema.append(entry)
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, empty.schema) as writer:
-        writer.write_batch(empty)
-    stored = base64.b64encode(sink.getvalue()).decode()
-    return Form(library, tuple(fields), is_frame(data) and not is_table(data), stored)
+    with pa.ipc.new_stream(sink, pa.schema(schema)) as writer:
+        writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema)))
+    library = (
+        "pandas" if hasattr(data, "iloc") else "polars" if hasattr(data, "to_arrow") else "arrow"
+    )
+    is_vector = is_frame(data) and not is_table(data)
+    return Form(library, tuple(fields), is_vector, base64.b64encode(sink.getvalue()).decode())
+
+
+def _plain(name: object) -> str | int | None:
+    """A pandas label as something that JSON can hold."""
+    if isinstance(name, int | np.integer):
+        return int(name)
+    return None if name is None else str(name)
 
 
 def _boolean_words(rule: Rule) -> tuple[str, ...]:
@@ -155,8 +148,9 @@ def _boolean_words(rule: Rule) -> tuple[str, ...]:
     return (spelled.get(0, "no"), spelled.get(1, "yes")) if is_yes_or_no else ()
 
 
-def _natural_type(rule: Rule, words: tuple[str, ...], filled: Floats, *, whole: bool) -> Any:
+def _natural_type(rule: Rule, field: Field, filled: Floats) -> Any:
     """The type for a column that was read from text."""
+    words, whole = field.words, field.whole
     if words or rule.meaning == "boolean":
         return pa.string() if words else pa.bool_()
     if rule.meaning == "duration":

@@ -53,7 +53,7 @@ def count_labels(source: Source, grouping: Grouping, most: float = np.inf) -> Co
 
 
 def number_labels(sources: Sequence[Source], grouping: Grouping) -> tuple[Grouping, Integers]:
-    """The grouping with its labels numbered in sorted order, and the groups' sizes in each source."""
+    """The grouping with its labels numbered in sorted order, and each source's group sizes."""
     counts = [count_labels(source, grouping) for source in sources]
     for source, count in zip(sources, counts, strict=True):
         if count[""]:

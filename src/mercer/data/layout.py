@@ -1,8 +1,9 @@
 """Where the table is in a sheet or a text file: below any title, and above any footer."""
 
+import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mercer.data.buffers import Records, from_numpy, to_numpy
-from mercer.data.cells import read_cell
+from mercer.data.cells import as_label, read_cell
 from mercer.inputs import Integers
 
 MARGIN = 30
 """The most rows of title, or of footer, that are looked for."""
+NUMBER_WITH_COMMA = re.compile(r"-?[\d.]+(,\d+)?\s*")
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -27,6 +29,28 @@ class Layout:
     width: int
     start: int
     notes: list[str]
+
+
+def find_separator(lines: list[str]) -> str:
+    """The separator that cuts the most lines into the same number of cells.
+
+    DuckDB's sniffer is not used, as a title above the header makes it answer with a comma.
+    """
+    lines = [line for line in lines if line.strip()][: 10 * MARGIN]
+
+    def agreeing(separator: str) -> int:
+        widths = Counter(map(len, csv.reader(lines, delimiter=separator)))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    # Commas also occur in numbers, so they lose a tie.
+    best = max("\t;|,", key=agreeing)
+    if 2 * agreeing(best) < len(list(csv.reader(lines))):
+        is_spaced = agreeing(" ") == len(lines) > 0 and _are_numbers(lines[-1].split())
+        return " " if is_spaced else ","
+    is_one_column = (
+        lines and "," not in lines[0] and all(map(NUMBER_WITH_COMMA.fullmatch, lines[1:]))
+    )
+    return ";" if best == "," and is_one_column else best
 
 
 def find_layout(rows: list[list[str]], name: str) -> Layout:
@@ -47,7 +71,9 @@ def find_layout(rows: list[list[str]], name: str) -> Layout:
     places = [p for p in range(width) if header[p] or any(row[p] for row in body)]
     skipped = used.index(top)
     notes = [f"{skipped} row(s) above the header of {name} are left out."] if skipped else []
-    return Layout([header[place] for place in places], places, width, top + 1, notes)
+    if has_units := _has_units_row(body):
+        notes.append(f"The row of units below the header of {name} is left out.")
+    return Layout([header[place] for place in places], places, width, top + 1 + has_units, notes)
 
 
 def body_rows(
@@ -103,13 +129,29 @@ def _is_names(row: list[str]) -> bool:
     return "number" not in meanings and "timestamp" not in meanings
 
 
+def _are_numbers(row: Sequence[str]) -> bool:
+    cells = [read_cell(cell.replace(",", ".")) for cell in row]
+    return all(cell.meaning == "number" and not cell.unit for cell in cells)
+
+
 def _is_data(row: list[str]) -> bool:
     """Whether a row is all numbers, and not ones that head columns, as 0, 1, 2 or years do."""
-    cells = [read_cell(cell.replace(",", ".")) for cell in row]
-    if any(cell.meaning != "number" or cell.unit for cell in cells):
+    if all(map(str.isdecimal, row)):
+        return row != ["0"] and {int(b) - int(a) for a, b in pairwise(row)} != {1}
+    return _are_numbers(row)
+
+
+def _has_units_row(body: list[list[str]]) -> bool:
+    """Whether the first row has words above columns of numbers, and nothing above the others."""
+    if len(body) < 4:
         return False
-    steps = {later.value - earlier.value for earlier, later in pairwise(cells)}
-    return not (all(map(str.isdecimal, row)) and (steps == {1} or row == ["0"]))
+    below = (
+        [cell for cell in column if as_label(cell)] for column in zip(*body[1:MARGIN], strict=True)
+    )
+    numeric = [bool(cells) and _are_numbers(cells) for cells in below]
+    used = [place for place, cell in enumerate(body[0]) if as_label(cell)]
+    has_numbers = any(_are_numbers([cell]) for cell in body[0])
+    return len(used) > 1 and all(numeric[place] for place in used) and not has_numbers
 
 
 def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:

@@ -76,7 +76,7 @@ def is_tabular(data: Data) -> bool:
 def array_samples(
     inputs: Sequence[tuple[str, Data]], choice: Choice
 ) -> tuple[list[ArraySample], tuple[Column, ...]]:
-    """Named arrays or .npy files as checked samples, whose columns are called "0", "1" and so on."""
+    """Named arrays or .npy files as checked samples, with columns called "0", "1" and so on."""
     names = [str(data) if is_path(data) else name for name, data in inputs]
     arrays = [load_array(data) if is_path(data) else as_matrix(data, name) for name, data in inputs]
     check_same_width(dict(zip(names, arrays, strict=True)))

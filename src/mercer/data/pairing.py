@@ -18,7 +18,7 @@ from mercer.inputs import Data
 def pair_sources(
     x: Source, y: Source, choice: Choice, labels: Data = None, notes: Sequence[str] = ()
 ) -> Pair:
-    """Read two sources by the same rules. `labels` are their rows' groups, if no column has them."""
+    """Read two sources by the same rules. `labels` are the rows' groups, unless a column is."""
     reading = read_together(_aligned(x, y), choice)
     samples, sizes = reading.samples, reading.group_sizes
     if labels is not None:

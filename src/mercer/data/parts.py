@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mercer.data.buffers import Array, Records, from_numpy
+from mercer.data.buffers import Array, Records, from_numpy, from_texts
 from mercer.data.cells import unquoted
 from mercer.data.choice import keyed
 from mercer.data.sample import batch_rows
 from mercer.data.spelling import Spelling, find_spelling
-from mercer.inputs import Data, Integers, check_finite, column_names, is_table
+from mercer.inputs import Data, Integers, check_finite, column_key, column_names, is_table
 
 MAX_COLUMNS = 20_000
 
@@ -43,12 +43,18 @@ class Part(ABC):
             raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename one")
         self.names = keyed(names)
         self.places = {key: place for place, key in enumerate(self.names)}
+        self.constants: dict[str, str] = {}
         self.name = name
         self.notes: list[str] = []
 
     @abstractmethod
     def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
         """The columns at `places`, a batch at a time, with the rows' places in the part."""
+
+    def add_constant(self, name: str, value: str) -> None:
+        """Add a column with one value, unless the part has a column of that name."""
+        if (key := column_key(name)) not in self.names:
+            self.names[key], self.constants[key] = name, value
 
     def summary(self, key: str) -> Array | None:
         """Values that stand for a whole column of numbers, if they are known without reading it."""
@@ -57,15 +63,20 @@ class Part(ABC):
     def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
         """The columns `keys`, with numbers and blanks in their standard spelling."""
         spelling = self.spelling
-        for arrays, rows in self.read([self.places[key] for key in keys]):
-            columns = zip(keys, arrays, strict=True)
-            yield {key: spelling.standard(key, array) for key, array in columns}, rows
+        stored = [key for key in keys if key in self.places] or list(self.places)[:1]
+        for arrays, rows in self.read([self.places[key] for key in stored]):
+            columns = {
+                key: spelling.standard(key, one) for key, one in zip(stored, arrays, strict=True)
+            }
+            for key, value in self.constants.items():
+                columns[key] = from_texts([value]).take(from_numpy(np.zeros_like(rows)))
+            yield {key: columns[key] for key in keys}, rows
 
     @cached_property
     def spelling(self) -> Spelling:
         for arrays, _ in self.read(list(self.places.values())):
             return find_spelling(
-                dict(zip(self.names, arrays, strict=True)), self.name, self.separator
+                dict(zip(self.places, arrays, strict=True)), self.name, self.separator
             )
         return Spelling()
 

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ def find_files(location: str | os.PathLike[str]) -> list[Path]:
         raise ValueError(f"{text} is a URL, and only local files are read; download it first")
     else:
         found = glob.glob(str(path), recursive=True) if text else []  # noqa: PTH207
-        matches = [Path(one) for one in found if not Path(one).name.startswith("_SUCCESS")]
+        matches = [Path(one) for one in found if Path(one).name != "_SUCCESS"]
     if not matches:
         raise ValueError(f"there is no file {text!r}")
     files = {file for match in matches for file in (_parts(match) if match.is_dir() else [match])}
@@ -45,6 +46,17 @@ def find_files(location: str | os.PathLike[str]) -> list[Path]:
             f"{odd[0]} is not a regular file, and must be read more than once; save it"
         )
     return sorted(files)
+
+
+def partition_values(file: Path, location: str | os.PathLike[str]) -> list[tuple[str, str]]:
+    """The columns that folders like year=2024 stand for, unless `location` spells them out."""
+    spelled = Path(location).expanduser().parts
+    folders = [name.partition("=") for name in file.parent.parts if name not in spelled]
+    return [
+        (column, unquote(value).replace("__HIVE_DEFAULT_PARTITION__", ""))
+        for column, equals, value in folders
+        if column and equals
+    ]
 
 
 def file_format(path: Path) -> str | None:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mercer.data import kinds
 from mercer.data.choice import Choice, Wanted, find_keys, listed
-from mercer.data.encoder import Encoder, Rule
+from mercer.data.encoder import Encoder
 from mercer.data.grouping import PERIODS, Grouping, number_labels
+from mercer.data.kinds import Decision, check_dates, decide, read_as
+from mercer.data.naming import has_plain_name
 from mercer.data.sample import Column, Remarks, SetAside
 from mercer.data.source import Source
 from mercer.data.stream import TableSample
@@ -26,97 +27,79 @@ class Reading:
 
 def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
     """Survey the pooled rows, and give every source the same rules."""
-    first, last = sources[0], sources[-1]
-    shared = {key: name for key, name in first.names.items() if key in last.names}
-    if not shared:
-        raise ValueError(
-            f"columns are matched by name, but {first.name} has {listed(list(first.names.values()))} "
-            f"and {last.name} has {listed(list(last.names.values()))}"
-        )
-    ignored = set(_keys(sources, choice.ignore, "ignore"))
-    wanted = list(shared) if choice.columns is None else _keys(sources, choice.columns, "columns")
-    included = {
-        *_keys(sources, choice.include, "include"),
-        *(() if choice.columns is None else wanted),
-    }
     grouping = None if choice.groups is None else _grouping(sources, choice.groups)
-    ignored |= {*(first.where or ())[:1], *([grouping.key] if grouping else [])}
-    names = {key: shared[key] for key in wanted if key not in ignored}
-    rules, clocks, counts, remarks = _decide(sources, names, included)
-    if not rules:
-        reasons = "; ".join(f"{one.name!r} is {one.reason}" for one in remarks.set_aside[:12])
+    names, included, remarks = _match(sources, choice, grouping)
+    tallies = {key: Tally() for key in names}
+    counts = survey(sources, tallies, {key for key in names if has_plain_name(names[key])})
+    for source, count in zip(sources, counts, strict=True):
+        if not count:
+            raise ValueError(f"{source.name} has no rows")
+    decisions = _decide(sources, names, tallies, included)
+    encoder = Encoder(tuple(one.rule for one in decisions if one.rule and not one.reason))
+    set_aside = tuple(SetAside(one.name, one.reason) for one in decisions if one.reason)
+    if not encoder.rules:
+        reasons = "; ".join(f"{one.name!r} is {one.reason}" for one in set_aside[:12])
         remedy = f": {reasons}. Name a column in include to keep it" if reasons else ""
         raise ValueError(f"no column is left to read{remedy}")
-    sizes = None
-    if grouping:
-        grouping, sizes = number_labels(sources, grouping)
-    encoder = Encoder(tuple(rules))
+    clocks = {one.name: one.rule for one in decisions if one.rule and one.reason}
+    grouping, sizes = number_labels(sources, grouping) if grouping else (None, None)
     samples = [
         TableSample(source.name, source, encoder, count, grouping, clocks)
         for source, count in zip(sources, counts, strict=True)
     ]
-    only_in_x, only_in_y = (
-        tuple(
-            name
-            for key, name in source.names.items()
-            if key not in shared and key not in ignored and choice.columns is None
-        )
-        for source in (first, last)
-    )
     notes = [note for source in sources for part in source.parts for note in part.notes]
-    remarks = replace(
-        remarks,
-        only_in_x=only_in_x,
-        only_in_y=only_in_y,
-        notes=tuple(dict.fromkeys([*notes, *remarks.notes])),
+    notes = list(dict.fromkeys(notes + [note for one in decisions for note in one.notes]))
+    remarks = replace(remarks, set_aside=set_aside, timestamps=tuple(clocks), notes=tuple(notes))
+    return Reading(samples, tuple(rule.column for rule in encoder.rules), sizes, remarks)
+
+
+def _match(
+    sources: Sequence[Source], choice: Choice, grouping: Grouping | None
+) -> tuple[dict[str, str], set[str], Remarks]:
+    """The columns to survey, those that are never set aside, and those in one source only."""
+    x, y = sources[0], sources[-1]
+    shared = [key for key in x.names if key in y.names]
+    if not shared:
+        x_names, y_names = (listed(list(source.names.values())) for source in (x, y))
+        raise ValueError(
+            f"columns are matched by name, but {x.name} has {x_names} and {y.name} has {y_names}"
+        )
+    ignored = {*_keys(sources, choice.ignore, "ignore"), *(x.where or ())[:1]}
+    ignored |= {grouping.key} if grouping else set()
+    if choice.columns is not None:
+        wanted = _keys(sources, choice.columns, "columns") + _keys(
+            sources, choice.include, "include"
+        )
+        return {key: x.names[key] for key in wanted if key not in ignored}, set(wanted), Remarks()
+    unlisted = ignored.union(shared)
+    only_in_x, only_in_y = (
+        tuple(name for key, name in source.names.items() if key not in unlisted)
+        for source in (x, y)
     )
-    return Reading(samples, tuple(rule.column for rule in rules), sizes, remarks)
+    names = {key: x.names[key] for key in shared if key not in ignored}
+    return names, set(_keys(sources, choice.include, "include")), Remarks((), only_in_x, only_in_y)
 
 
 def _decide(
-    sources: Sequence[Source], names: dict[str, str], included: set[str]
-) -> tuple[list[Rule], dict[str, Rule], list[int], Remarks]:
-    tallies = {key: Tally() for key in names}
-    counts = survey(sources, tallies, lambda key: kinds.has_plain_name(names[key]))
-    for source, count in zip(sources, counts, strict=True):
-        if not count:
-            raise ValueError(f"{source.name} has no rows")
-    found = {key: kinds.read_as(key, names[key], tally) for key, tally in tallies.items()}
+    sources: Sequence[Source], names: dict[str, str], tallies: dict[str, Tally], included: set[str]
+) -> list[Decision]:
+    typed = {key: read_as(key, names[key], tally) for key, tally in tallies.items()}
     # Text that has numbers or dates in it is counted again, now label by label.
     mixed = {
         key: Tally(as_text=True)
         for key, tally in tallies.items()
-        if found[key][0] is None and tally.has_uncounted_labels
+        if typed[key].rule is None and tally.has_uncounted_labels
     }
     if mixed:
-        survey(sources, mixed, lambda key: False)
-    rules, clocks, set_aside, notes = [], {}, [], []
-    for key, tally in (tallies | mixed).items():
-        name, (rule, rule_notes) = names[key], found[key]
-        reason = (
-            "not plain values" if tally.nested else kinds.reason_to_set_aside(name, rule, tally)
-        )
-        if tally.nested and key in included:
-            raise ValueError(f"{name!r} holds lists, records or bytes, which cannot be compared")
-        if reason is None or key in included:
-            if rule and rule.meaning == "timestamp":
-                _check_dates(name, tally)
-            rules.append(rule or kinds.read_as_category(key, name, tally))
-            notes += rule_notes
-        else:
-            set_aside.append(SetAside(name, reason))
-            if rule and rule.meaning == "timestamp" and kinds.has_clear_dates(tally):
-                clocks[name] = rule
-    return (
-        rules,
-        clocks,
-        counts,
-        Remarks(tuple(set_aside), timestamps=tuple(clocks), notes=tuple(notes)),
-    )
+        survey(sources, mixed)
+    return [
+        decide(key, typed[key], one, is_included=key in included)
+        for key, one in (tallies | mixed).items()
+    ]
 
 
 def _keys(sources: Sequence[Source], wanted: Wanted, option: str) -> list[str]:
-    """The keys of the columns that an option names. All but ignored ones must be in every source."""
+    """The keys of the columns that an option names. Unless ignored, each is in every source."""
     names = sources[-1].names | sources[0].names
     keys = find_keys(names, wanted, option)
     for source in sources if option != "ignore" else ():
@@ -134,21 +117,13 @@ def _grouping(sources: Sequence[Source], groups: str) -> Grouping:
             f"the period in groups must be one of {', '.join(PERIODS)}, not {period!r}"
         )
     [key], tally = _keys(sources, [name], "groups"), Tally()
-    survey(sources, {key: tally}, lambda key: False)
+    survey(sources, {key: tally})
     # A period says that numbers are dates, whatever the column is called.
-    clock, _ = kinds.read_as(key, "date", tally)
+    clock = read_as(key, "date", tally).rule
     if clock is None or clock.meaning != "timestamp":
         raise ValueError(
             f"groups asks for the {period} of {name!r}, which does not hold timestamps"
         )
     if period not in ("minute", "hour", "day") or tally.date_orders >= {"day", "month"}:
-        _check_dates(name, tally)
+        check_dates(name, tally)
     return Grouping(key, clock, period)
-
-
-def _check_dates(name: str, tally: Tally) -> None:
-    if not kinds.has_clear_dates(tally):
-        raise ValueError(
-            f"the dates of {name!r} do not show whether the day or the month comes first; "
-            "write them as 2024-12-31"
-        )

@@ -13,7 +13,7 @@ from mercer.data.choice import listed
 from mercer.data.columns import distinct_labels
 from mercer.data.files import CsvPart, JsonPart, ParquetPart, SheetPart, TextPart, is_gzip
 from mercer.data.parts import ArrayPart, FramePart, Part, Piece
-from mercer.data.paths import file_format, find_files, is_path, load_array
+from mercer.data.paths import file_format, find_files, is_path, load_array, partition_values
 from mercer.inputs import Data, as_matrix
 
 KEPT_BYTES = 1 << 26
@@ -25,7 +25,7 @@ READERS = {"csv": CsvPart, "parquet": ParquetPart, "json": JsonPart, "sheet": Sh
 class Source:
     """The rows of `parts`, or those whose column `where[0]` has the label `where[1]`.
 
-    `names` maps each column's key to its name, and `aliases` a key to the parts' own, if it differs.
+    `names` maps each column's key to its name, and `aliases` to the parts' key, if that differs.
     """
 
     name: str
@@ -75,7 +75,9 @@ def open_source(data: Data, name: str) -> Source:
     files = find_files(data)
     size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
     parts = [_open_file(file, keep=size <= KEPT_BYTES) for file in files]
-    for part in parts[1:]:
+    for file, part in zip(files, parts, strict=True):
+        for column, value in partition_values(file, data):
+            part.add_constant(column, value)
         if differing := part.names.keys() ^ parts[0].names.keys():
             names = sorted((parts[0].names | part.names)[key] for key in differing)
             raise ValueError(

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from mercer.data.buffers import Array, from_texts, is_text
 from mercer.data.cells import PLACEHOLDERS, read_cell
-from mercer.data.columns import distinct_labels
+from mercer.data.columns import distinct_labels, nulled
 
-CELLS_READ = 300
+ROWS_READ = 1_000
+DISTINCT_READ = 100
 BEFORE, AFTER = r"^\s*[-+−(]?[$€£¥₹]?\s?", r"(?:[eE][-+]?\d+)?[^\d.,]{0,10}$"
 GAPS = " '’\u00a0\u202f"
 WITH_COMMA = rf"{BEFORE}(?:[1-9]\d{{0,2}}(?:[.{GAPS}]\d{{3}})+|\d+)(?:,\d+)?{AFTER}"
@@ -33,8 +34,7 @@ class Spelling:
         if key in self.commas:
             pointed = pc.replace_substring(pc.replace_substring(array, ".", ""), ",", ".")
             array = pc.if_else(pc.match_substring_regex(array, WITH_COMMA), pointed, array)
-        blank = pc.is_in(array, value_set=from_texts(list(self.blanks)))
-        return pc.if_else(blank, pa.nulls(len(array), pa.string()), array)
+        return nulled(array, from_texts(list(self.blanks)))
 
 
 def find_spelling(columns: dict[str, Array], name: str, separator: str = ",") -> Spelling:
@@ -45,7 +45,7 @@ def find_spelling(columns: dict[str, Array], name: str, separator: str = ",") ->
     for key, array in columns.items():
         if not is_text(array):
             continue
-        texts = distinct_labels(array.cast(pa.string()))[1][1 : CELLS_READ + 1]
+        texts = distinct_labels(array.cast(pa.string()).drop_null()[:ROWS_READ])[1][1:DISTINCT_READ]
         marks = {text: _decimal_mark(text) for text in texts if read_cell(text).meaning != "blank"}
         if 2 * sum(mark is not None for mark in marks.values()) > len(marks):
             votes[key] = Counter(mark for mark in marks.values() if mark in (",", "."))
@@ -59,7 +59,8 @@ def find_spelling(columns: dict[str, Array], name: str, separator: str = ",") ->
                 "decimal mark or a thousands separator; save it with commas between the columns "
                 "and decimal points"
             )
-    chosen = {key: own or overall for key, own in votes.items()}
+    usual = overall or Counter("," if separator == ";" else ".")
+    chosen = {key: own or usual for key, own in votes.items()}
     commas = frozenset(key for key, count in chosen.items() if count[","] > count["."])
     return Spelling(commas, tuple(sorted(blanks)))
 

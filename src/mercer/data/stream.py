@@ -91,7 +91,7 @@ class TableSample(Sample):
             end += len(rows) - done
         if end != self.rows:
             raise ValueError(
-                f"{self.name} had {self.rows:,} rows and now has {end:,}; it changed while it was read"
+                f"{self.name} changed while it was read, from {self.rows:,} rows to {end:,}"
             )
 
     def _batch(self, start: int, pieces: list[Piece]) -> Batch:

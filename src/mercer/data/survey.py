@@ -1,7 +1,7 @@
 """Counts of what a column holds. They come out the same whatever the rows' order or side."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -94,15 +94,15 @@ class Tally:
 
 
 def survey(
-    sources: Sequence[Source], tallies: dict[str, Tally], is_plain: Callable[[str], bool]
+    sources: Sequence[Source], tallies: dict[str, Tally], plain: Iterable[str] = ()
 ) -> list[int]:
     """Add the sources' cells to `tallies`, and return each source's number of rows.
 
-    A column that `is_plain` is not read if every file's metadata shows that it holds numbers.
+    A column in `plain` is not read if every file's metadata shows that it holds numbers.
     """
     unread = dict(tallies)
     parts = [(source, part) for source in sources for part in source.parts]
-    for key in filter(is_plain, tallies):
+    for key in plain:
         summaries = [None if s.where else part.summary(s.own_key(key)) for s, part in parts]
         if all(
             one is not None and np.abs(one.to_pylist()).max(initial=0) <= LARGEST

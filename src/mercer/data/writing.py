@@ -38,6 +38,8 @@ def write_table(table: Data, path: str | os.PathLike[str]) -> None:
         with draft.open("xb") as file:
             _write(table, file, path.suffix.lower())
         draft.replace(path)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} cannot be written: {error}") from error
     finally:
         draft.unlink(missing_ok=True)
 

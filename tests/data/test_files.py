@@ -1,0 +1,160 @@
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mercer.data.pair import as_pair
+from mercer.data.table import as_table
+
+WRITERS = {
+    "a.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "a.CSV.gz": lambda frame, path: frame.to_csv(path, index=False),
+    "a.tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t", na_rep="NULL"),
+    "a.parquet": lambda frame, path: frame.to_parquet(path, index=True, row_group_size=7),
+    "a.jsonl": lambda frame, path: frame.astype({"wait": str}).to_json(
+        path, orient="records", lines=True, date_format="iso"
+    ),
+    "a.xlsx": lambda frame, path: frame.astype({"wait": str}).to_excel(
+        path, index=False, startrow=2, startcol=1
+    ),
+}
+
+
+def thousands(frame, marks):
+    spell = lambda value: f"{value:,}".translate(str.maketrans(",.", marks))  # noqa: E731
+    return frame.assign(mass=frame.mass.map(spell), count=frame["count"].map(spell))
+
+
+SPELLINGS = {
+    "decimal commas": lambda frame: frame.to_csv(index=False, sep=";", decimal=","),
+    "thousands commas": lambda frame: thousands(frame, ",.").to_csv(index=False),
+    "thousands points": lambda frame: thousands(frame, ".,").to_csv(index=False, sep=";"),
+    "thousands spaces": lambda frame: thousands(frame, "\u00a0,").to_csv(index=False, sep="\t"),
+    "title": lambda frame: "Birds, 2024\n# exported\n\n" + frame.to_csv(index=False, sep=";"),
+    "empty rows": lambda frame: frame.to_csv(index=False).replace("\n", "\n\n,,,,\n  \n", 9),
+    "total": lambda frame: frame.to_csv(index=False) + "Total,99999,,,\n",
+    "units": lambda frame: frame.to_csv(index=False).replace("\n", "\ng,birds,,,\n", 1),
+    "trailing separator": lambda frame: frame.to_csv(index=False, lineterminator=",\r\n"),
+    "dashes": lambda frame: frame.to_csv(index=False, na_rep="-"),
+    "header": lambda frame: (
+        frame.iloc[:, ::-1].rename(columns=lambda c: f" {c.upper()}").to_csv(index=False)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("stem", ["", "[ab]*?'\"; DROP "])
+def test_a_file_gives_the_same_pair_as_its_table(tmp_path, frame, name, stem, assert_same):
+    frame = frame.rename(columns={"count": "a\"'; DROP <script> [red]"})
+    WRITERS[name](frame[:3], tmp_path / f"axx'\"; DROP {name}")
+    WRITERS[name](frame, tmp_path / name)
+    path = (tmp_path / name).rename(tmp_path / f"{stem}{name}")
+    assert_same(as_pair(path, frame), as_pair(frame, frame))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_as_people_save_it_gives_the_clean_result(write, frame, spelling, assert_same):
+    assert_same(as_pair(frame, write(SPELLINGS[spelling](frame))), as_pair(frame, frame))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_the_encoding_changes_nothing(write, frame, encoding, assert_same):
+    path = write(frame.to_csv(index=False), encoding=encoding)
+    assert_same(as_pair(path, frame), as_pair(frame, frame))
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("a\n1,5\n2,25\n", ["a"], [[1.5], [2.25]]),
+        ("a\n1\n\n3\n", ["a"], [[1], [np.nan], [3]]),
+        ("1.5 2\n3 4\n", ["0", "1"], [[1.5, 2], [3, 4]]),
+        ("2020,2021\n3,4\n", ["2020", "2021"], [[3, 4]]),
+        (",a\n0,5\n1,6\n2,7\n", ["a"], [[5], [6], [7]]),
+        ("a,b\n1,5,6\n2,7,8\n3,9,9\n", ["a", "b"], [[5, 6], [7, 8], [9, 9]]),
+        ('"a\nb",c\n1,2\n', ["a\nb", "c"], [[1, 2]]),
+        ('a,b\n"x \\"y\\", z",2\n', ["a", "b"], [[0, 2]]),
+        ("a,A\n1,2\n", ["a", "A"], [[1, 2]]),
+    ],
+)
+def test_small_odd_files(write, text, names, rows):
+    table = as_table(write(text))
+    assert [column.name for column in table.columns] == names
+    np.testing.assert_array_equal(table.values, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "has no rows"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("a;b\n1.234;x\n2.345;y\n", "decimal mark or a thousands separator"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8", "Expected 3 columns, got 2"),
+    ],
+)
+def test_a_file_that_cannot_be_read_rightly_is_refused_by_name(write, text, message):
+    with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
+        as_table(write(text))
+
+
+@pytest.mark.parametrize(
+    ("path", "message"), [("s3://bucket/a.csv", "only local"), ("absent*.csv", "no file")]
+)
+def test_only_local_files_are_read(path, message):
+    with pytest.raises(ValueError, match=message):
+        as_table(path)
+
+
+@pytest.mark.parametrize("name", ["a.CSV.gz", "a.parquet", "a.jsonl", "a.xlsx"])
+def test_a_truncated_part_is_named(tmp_path, frame, name):
+    WRITERS[name](frame, tmp_path / name)
+    whole = (tmp_path / name).read_bytes()
+    (tmp_path / f"cut-{name}").write_bytes(whole[:-30])
+    with pytest.raises(ValueError, match=f"cut-{name} cannot be read"):
+        as_pair(tmp_path, frame)
+
+
+def test_a_gzip_file_cut_between_lines_is_named(tmp_path):
+    path = tmp_path / "a.jsonl.gz"
+    with path.open("wb") as file, gzip.open(file, "wb") as packed:
+        packed.write(b'{"a": 1}\n' * 50)
+        packed.flush()
+        cut = path.read_bytes()
+    path.write_bytes(cut)
+    with pytest.raises(ValueError, match=r"a\.jsonl\.gz cannot be read"):
+        as_table(path)
+
+
+def test_parts_whose_columns_disagree_are_named(tmp_path, frame):
+    frame.to_parquet(tmp_path / "1.parquet")
+    frame.drop(columns="mass").to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match=r"2\.parquet disagree.*'mass'"):
+        as_pair(tmp_path / "*.parquet", frame)
+
+
+def test_folders_named_for_a_value_are_a_column(tmp_path):
+    pd.DataFrame({"a": [1, 2, 3], "year": [2023, 2024, 2024]}).to_parquet(
+        tmp_path, partition_cols=["year"]
+    )
+    (tmp_path / "_SUCCESS").touch()
+    assert as_table(tmp_path).values.tolist() == [[1, 2023], [2, 2024], [3, 2024]]
+    assert as_table(tmp_path / "year=2024").values.tolist() == [[2], [3]]
+
+
+def test_reading_files_imports_neither_pandas_nor_scipy(tmp_path, frame):
+    frame = frame.assign(time=pd.date_range("2020", periods=len(frame), unit="ns"))
+    for name, writer in WRITERS.items():
+        writer(frame, tmp_path / name)
+    script = """
+import sys, pathlib, numpy
+from mercer.data.pair import as_pair, split_pair
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    split_pair(path, "alive", groups="time:week").x.row_numbers(numpy.arange(2))
+    as_pair(path, path).x.times("time", numpy.arange(2))
+print({"pandas", "scipy"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
