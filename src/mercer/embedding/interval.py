@@ -1,11 +1,11 @@
 """Confidence intervals for MMD²."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
+from mercer.embedding.influence import Uncertainty
 from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums
 from mercer.embedding.prepare import fit, prepare
 from mercer.engine.reductions import diagonal, margins, matrix, row_sums
@@ -41,7 +41,7 @@ def mmd2_interval(
     Parameters
     ----------
     method : {"normal", "hoeffding"}
-        "normal" holds the values θ with (estimate − θ)² ≤ z² Var(θ), where the variance grows with
+        "normal" holds the values θ with (estimate − θ)² ≤ t² Var(θ), where the variance grows with
         θ; so it also covers when the distributions are equal. "hoeffding" is the estimate
         ± K √(8 ln(2 / δ) / ⌊n / 2⌋), with n the smaller size and δ = 1 − confidence. It holds for
         every distribution, is far wider, and needs 0 ≤ k ≤ K. A bandwidth that is not given is
@@ -61,21 +61,34 @@ def mmd2_interval(
         margin = scale * float(np.sqrt(np.log(2 / (1 - confidence))))
         return Interval(estimate - margin, estimate + margin, estimate, confidence, method, kernel)
     kernel, (x, y) = prepare(kernel, minimum=4, x=x, y=y)
-    estimate, variance = estimate_with_variance(kernel, x, y)
-    return Interval(*variance.interval(estimate, confidence), estimate, confidence, method, kernel)
+    found = estimate_with_variance(kernel, x, y)
+    return Interval(*found.interval(confidence), found.unbiased, confidence, method, kernel)
 
 
-@dataclass(frozen=True)
-class Variance:
-    """The variance of the unbiased estimate when the true MMD² is θ: floor + slope · θ."""
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Both estimates of MMD². At a true value θ, the unbiased one's variance is floor + slope · θ.
 
+    `influences` are x's rows' and y's, and `first_order` is what they give. `second_orders` are the
+    variances that stay when the distributions are equal: within x, between the two, and within y.
+    """
+
+    unbiased: float
+    biased: float
+    influences: tuple[Floats, Floats]
+    first_order: Uncertainty
+    second_orders: tuple[float, float, float]
     floor: float
     slope: float
 
-    def interval(self, estimate: float, confidence: float) -> tuple[float, float]:
-        """The values θ that lie within z of their own standard deviations from `estimate`."""
-        z2 = NormalDist().inv_cdf((1 + confidence) / 2) ** 2
-        flat, lean = (z2 * self.floor) ** 0.5, z2 * self.slope / 2
+    @property
+    def standard_error(self) -> float:
+        return float(np.sqrt(self.floor + self.slope * max(self.unbiased, 0.0)))
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """The values θ that lie within t of their own standard deviations from the estimate."""
+        estimate, t2 = self.unbiased, self.first_order.quantile(confidence) ** 2
+        flat, lean = (t2 * self.floor) ** 0.5, t2 * self.slope / 2
 
         def end(sign: int) -> float:
             if estimate + sign * flat <= 0:
@@ -84,37 +97,46 @@ class Variance:
 
         return end(-1), end(1)
 
+    def margin(self, confidence: float) -> float:
+        """Half the length of a like interval that is centred on the estimate."""
+        t = self.first_order.quantile(confidence)
+        return t * float(np.hypot(self.standard_error, t * self.slope / 2))
 
-def estimate_with_variance(kernel: Kernel, x: Floats, y: Floats) -> tuple[float, Variance]:
-    """The unbiased MMD² and its variance, in one pass over the pairs."""
+
+def estimate_with_variance(kernel: Kernel, x: Floats, y: Floats) -> Estimates:
+    """MMD² and its variance, in one pass over the pairs."""
     n, m = len(x), len(y)
     xx, yy, (xy, yx) = row_sums(kernel, x), row_sums(kernel, y), margins(kernel, x, y)
-    estimate = mmd2_from_sums(xx.sum(), xy.sum(), yy.sum(), n, m)
+    unbiased = float(mmd2_from_sums(xx.sum(), xy.sum(), yy.sum(), n, m))
     own_x, own_y = xx + diagonal(kernel, x), yy + diagonal(kernel, y)
-    biased = mmd2_from_sums(own_x.sum(), xy.sum(), own_y.sum(), n, m, biased=True)
+    biased = float(mmd2_from_sums(own_x.sum(), xy.sum(), own_y.sum(), n, m, biased=True))
+    influences = 2 * (xx / (n - 1) - xy / m), 2 * (yy / (m - 1) - yx / n)
+    first, second = Uncertainty.of(influences), _second_orders(kernel, x, y)
     # The first-order variance is that of the witness's values, which grow as its squared norm.
-    first = (
-        4 * np.var(xx / (n - 1) - xy / m, ddof=1) / n
-        + 4 * np.var(yy / (m - 1) - yx / n, ddof=1) / m
-    )
-    slope = float(first / biased) if biased > 0 else 0.0
+    slope = first.standard_error**2 / biased if biased > 0 else 0.0
     # A subsample can miss rare rows; slope² / 8 is the least that the second order can be.
-    return float(estimate), Variance(max(second_order_variance(kernel, x, y), slope**2 / 8), slope)
+    floor = max(sum(second), slope**2 / 8)
+    # The influences count the second order twice. The rest is signal, which that slope understates
+    # where noise makes up most of the witness's norm.
+    if (signal := first.standard_error**2 - 2 * floor) > 0:
+        slope = max(slope, signal / max(unbiased, first.standard_error))
+    return Estimates(unbiased, biased, influences, first, second, floor, slope)
 
 
-def second_order_variance(kernel: Kernel, x: Floats, y: Floats) -> float:
-    """The part of the unbiased estimate's variance that stays when the distributions are equal."""
+def _second_orders(kernel: Kernel, x: Floats, y: Floats) -> tuple[float, float, float]:
     n, m = len(x), len(y)
     chooser = np.random.default_rng(0)
     few_x, few_y = (subsample(rows, SPREAD_ROWS, chooser) for rows in (x, y))
+
+    def within(few: Floats, count: int) -> float:
+        mean_square = np.square(u_centred(matrix(kernel, few))).sum() / (len(few) * (len(few) - 3))
+        return float(2 * mean_square / (count * (count - 1)))
+
     between = matrix(kernel, few_x, few_y)
     between -= between.mean(axis=0)
     between -= between.mean(axis=1, keepdims=True)
-    variance = 4 * np.square(between).sum() / ((len(few_x) - 1) * (len(few_y) - 1) * n * m)
-    for few, count in ((few_x, n), (few_y, m)):
-        mean_square = np.square(u_centred(matrix(kernel, few))).sum() / (len(few) * (len(few) - 3))
-        variance += 2 * mean_square / (count * (count - 1))
-    return float(variance)
+    mean_square = np.square(between).sum() / ((len(few_x) - 1) * (len(few_y) - 1))
+    return within(few_x, n), float(4 * mean_square / (n * m)), within(few_y, m)
 
 
 def u_centred(gram: Floats) -> Floats:

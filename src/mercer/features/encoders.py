@@ -77,7 +77,7 @@ class Inception(ImageEncoder):
 
     def forward_stack(self, pixels: torch.Tensor) -> torch.Tensor:
         # Images arrive at full size, and large photographs must not all become floats at once.
-        parts = pixels.split(max(1, (1 << 25) // pixels[0].numel()))
+        parts = torch.split(pixels, max(1, (1 << 25) // pixels[0].numel()))
         return torch.cat([self.network(part)[0] for part in parts])
 
 

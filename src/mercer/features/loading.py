@@ -83,7 +83,7 @@ def load_matching(
         return [one for one in inputs if isinstance(one, Features)]
 
     kind = sources[0].kind
-    if any(one.kind != kind for one in [*sources, *filter(None, [recorded])]):
+    if any(one.kind != kind for one in sources) or (recorded and recorded.kind != kind):
         raise ValueError("images cannot be compared with texts; give inputs of one kind")
     if models and not (model or recorded):
         raise ValueError(

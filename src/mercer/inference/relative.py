@@ -5,12 +5,12 @@ from math import exp, lgamma
 
 import numpy as np
 
+from mercer.embedding.influence import ConfidenceInterval, Uncertainty
+from mercer.embedding.interval import Estimates, estimate_with_variance
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import prepare
-from mercer.engine.reductions import margins, row_sums
 from mercer.features.files import check_one_model
-from mercer.inference.influence import ConfidenceInterval, Uncertainty
-from mercer.inputs import Data, Floats, as_number
+from mercer.inputs import Data, as_number
 from mercer.kernels.base import Kernel, KernelLike
 
 
@@ -61,27 +61,33 @@ def relative_test(
     confidence = as_number(confidence, "confidence", below=1.0)
     check_one_model(reference=reference, a=a, b=b)
     kernel, (reference, a, b) = prepare(kernel, minimum=4, reference=reference, a=a, b=b)
-    (to_a, of_a, seen_a), (to_b, of_b, seen_b) = (_terms(kernel, reference, x) for x in (a, b))
-    statistic = to_b - to_a
+    to_a, to_b = (estimate_with_variance(kernel, reference, x) for x in (a, b))
+    statistic = to_b.unbiased - to_a.unbiased
     if abs(statistic) <= max(rounding_error(kernel, x, len(x)) for x in (a, b)):
         statistic = 0.0
-    uncertainty = Uncertainty.of([of_a, of_b, 2 * (seen_a - seen_b)])
-    margin = uncertainty.margin(confidence)
+
+    (shared_a, own_a), (shared_b, own_b) = to_a.influences, to_b.influences
+    first = Uncertainty.of([shared_b - shared_a, own_a, own_b])
+    # Influences count the second order twice. The reference's own pairs are in neither.
+    second = sum(to_a.second_orders[1:] + to_b.second_orders[1:])
+    variance = max(first.standard_error**2 - second, second)
+    margin = variance**0.5 * first.quantile(confidence)
+    # A small sample that looks close also looks steady, so the test takes the variance of a tie.
+    tied = variance + max(statistic * (_growth(to_a) - _growth(to_b)), 0.0)
+    null = Uncertainty(tied**0.5, first.degrees)
     # No evidence is stronger than the one way in which the rows of a and b can fall fully apart.
     least = exp(max(lgamma(len(a) + 1) + lgamma(len(b) + 1) - lgamma(len(a) + len(b) + 1), -700))
     return RelativeResult(
         statistic=statistic,
-        pvalue=max(uncertainty.upper_tail(statistic), least),
-        two_sided_pvalue=min(2 * max(uncertainty.upper_tail(abs(statistic)), least), 1.0),
-        standard_error=uncertainty.standard_error,
+        pvalue=max(null.upper_tail(statistic), least),
+        two_sided_pvalue=min(2 * max(null.upper_tail(abs(statistic)), least), 1.0),
+        standard_error=variance**0.5,
         interval=ConfidenceInterval(statistic - margin, statistic + margin),
         kernel=kernel,
     )
 
 
-def _terms(kernel: Kernel, reference: Floats, x: Floats) -> tuple[float, Floats, Floats]:
-    """MMD² without the reference's own term, x's influences, and x's embedding at the reference."""
-    within = row_sums(kernel, x) / (len(x) - 1)
-    at_reference, at_x = margins(kernel, reference, x)
-    between = at_x / len(reference)
-    return float(np.mean(within - 2 * between)), 2 * (within - between), at_reference / len(x)
+def _growth(found: Estimates) -> float:
+    """How fast the variance from the second sample's rows grows with its MMD²."""
+    own = found.influences[1]
+    return float(np.var(own, ddof=1)) / len(own) / found.biased if found.biased > 0 else 0.0

@@ -11,7 +11,7 @@ from mercer.features import Features, Model, load_matching
 from mercer.features.files import common_model
 from mercer.inference.relative import RelativeResult, relative_test
 from mercer.inputs import Floats, as_rows, check_same_width
-from mercer.scores.fid import fid, random_halves
+from mercer.scores.fid import can_extrapolate, fid, random_halves
 from mercer.scores.mmd import cmmd, kid
 from mercer.scores.score import FEWEST_ROWS, Score, is_statistics_file
 from mercer.scores.statistics import FeatureStatistics
@@ -68,6 +68,10 @@ def scorecard(
     testable = len(generated) == 2 and not given and min(map(len, rows.values())) >= FEWEST_ROWS
     models = beside | {path: features.model for path, features in loaded.items()}
     notes = _notes(loaded, models)
+    if fid in chosen and not all(can_extrapolate(*sample.shape) for sample in rows.values()):
+        notes.append(
+            "FID's bias stays unless rows outnumber features twice over; go by KID or CMMD"
+        )
     if given:
         notes.append("statistics are taken as exact, and serve only FID")
     if len(generated) == 2 and not testable:

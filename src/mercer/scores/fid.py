@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mercer.inference.influence import Uncertainty
+from mercer.embedding.influence import Uncertainty
 from mercer.inputs import Data, Floats, as_number, as_rows, check_same_width, first_column_names
 from mercer.scores.frechet import Fit, Frechet
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
@@ -64,6 +64,11 @@ def fid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
     return score(partial(_extrapolate, distance, list(sides.values()), confidence))
 
 
+def can_extrapolate(rows: int, features: int) -> bool:
+    """Whether half of the rows give a covariance of full rank."""
+    return rows // 2 > features
+
+
 def _extrapolate(distance: Frechet, sides: list[Side], confidence: float) -> Estimate:
     """Remove the bias that theory predicts, then extrapolate in 1 / rows from random halves.
 
@@ -73,7 +78,7 @@ def _extrapolate(distance: Frechet, sides: list[Side], confidence: float) -> Est
     sampled = [(fit, rows) for fit, rows in sides if rows is not None]
     fewest, width = min(rows.shape for _, rows in sampled)
     halves = [Frechet(*fits) for fits in zip(*map(_halves, sides), strict=True)]
-    full_rank = fewest // 2 > width
+    full_rank = can_extrapolate(fewest, width)
 
     def corrected(one: Frechet) -> float:
         return one.value - one.spectral_bias() if full_rank else one.value

@@ -82,11 +82,11 @@ def _score(
     if min(counts) < FEWEST_ROWS:
         value = exact_mmd2(kernel, a, b, biased=biased)
         return Score(name, scale * value, counts, confidence, TOO_FEW_ROWS)
-    unbiased, variance = estimate_with_variance(kernel, a, b)
-    value = exact_mmd2(kernel, a, b, biased=True) if biased else unbiased
-    low, high = variance.interval(max(unbiased, 0.0), confidence)
-    error = float(np.sqrt(variance.floor + variance.slope * max(unbiased, 0.0)))
-    estimate = Estimate(scale * unbiased, scale * error, scale * (high - low) / 2)
+    found = estimate_with_variance(kernel, a, b)
+    estimate = Estimate(
+        scale * found.unbiased, scale * found.standard_error, scale * found.margin(confidence)
+    )
+    value = found.biased if biased else found.unbiased
     return Score(name, scale * value, counts, confidence, estimate)
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from mercer.embedding.influence import ConfidenceInterval
 from mercer.features.files import check_one_model, read_features
-from mercer.inference.influence import ConfidenceInterval
 from mercer.inputs import Data
 from mercer.scores.statistics import FeatureStatistics
 

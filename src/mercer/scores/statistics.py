@@ -3,6 +3,7 @@
 import copy
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
 
@@ -108,11 +109,9 @@ class FeatureStatistics:
         statistics = cls()
         statistics.count = None
         try:
-            with np.lib.npyio.NpzFile(path) as file:
-                mean, covariance = (
-                    as_rows(file["mu"], "mu"),
-                    as_rows(np.atleast_2d(file["sigma"]), "sigma"),
-                )
+            with Path(path).open("rb") as archive, np.lib.npyio.NpzFile(archive) as file:
+                mean = as_rows(file["mu"], "mu")
+                covariance = as_rows(np.atleast_2d(file["sigma"]), "sigma")
                 if "mercer" in file:
                     record = json.loads(str(file["mercer"]))
                     check_version(record["format_version"])

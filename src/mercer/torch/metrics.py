@@ -62,7 +62,7 @@ class FeatureMetric(Metric):
 
     def result(self) -> Score:
         """The score with its estimate, standard error and interval."""
-        with self.sync_context(should_sync=self.sync_on_compute):
+        with self.sync_context(self.dist_sync_fn, should_sync=self.sync_on_compute):
             return self._result()
 
     def reset(self) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from mercer.inputs import Floats
 
@@ -40,12 +39,20 @@ class Uncertainty:
             noise += max(2 * part**2, squares.var() / (count - 1) ** 2) / (count - 1)
         return cls(unit * float(np.sqrt(variance)), float(2 * variance**2 / noise))
 
+    def quantile(self, confidence: float) -> float:
+        """How many standard errors an interval reaches to each side."""
+        from scipy import special
+
+        return float(special.stdtrit(self.degrees, (1 + confidence) / 2))
+
     def margin(self, confidence: float) -> float:
         """Half the length of an interval."""
-        return self.standard_error * float(special.stdtrit(self.degrees, (1 + confidence) / 2))
+        return self.standard_error * self.quantile(confidence)
 
     def upper_tail(self, statistic: float) -> float:
         """The chance of a statistic at least this large, when its mean is 0."""
+        from scipy import special
+
         if self.standard_error == 0:
             return float(statistic <= 0)
         return float(special.stdtr(self.degrees, -statistic / self.standard_error))
