@@ -1,3 +1,7 @@
+from . import torch as torch
+from .comparison.compare import compare as compare
+from .comparison.result import Comparison as Comparison
+from .embedding.bags import split_bags as split_bags
 from .embedding.feature_map import FeatureMap as FeatureMap
 from .embedding.feature_map import feature_map as feature_map
 from .embedding.hsic import hsic as hsic
@@ -6,8 +10,10 @@ from .embedding.mean import Embedding as Embedding
 from .embedding.mean import embed as embed
 from .embedding.mean import witness as witness
 from .embedding.mmd import mmd2 as mmd2
+from .embedding.pairwise import pairwise_mmd2 as pairwise_mmd2
 from .features.loading import load_features as load_features
 from .inference.hsic import hsic_test as hsic_test
+from .inference.independence import independence_test as independence_test
 from .inference.mmd import mmd_test as mmd_test
 from .inference.relative import relative_test as relative_test
 from .inference.two_sample import two_sample_test as two_sample_test
@@ -23,6 +29,11 @@ from .kernels.formulas import MultiScale as MultiScale
 from .kernels.formulas import Polynomial as Polynomial
 from .kernels.formulas import Radial as Radial
 from .kernels.formulas import RationalQuadratic as RationalQuadratic
+from .learn.bag_features import MeanEmbeddingFeatures as MeanEmbeddingFeatures
+from .learn.conditional import ConditionalEmbedding as ConditionalEmbedding
+from .learn.distribution import DistributionClassifier as DistributionClassifier
+from .learn.distribution import DistributionRegressor as DistributionRegressor
+from .learn.kernel_ridge import KernelRidge as KernelRidge
 from .scores.fid import fid as fid
 from .scores.mmd import cmmd as cmmd
 from .scores.mmd import kid as kid

@@ -1,5 +1,6 @@
 """The checks that public functions run once, so that the layers below can trust their input."""
 
+import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
@@ -123,6 +124,11 @@ def is_table(data: Data) -> bool:
     return hasattr(type(data), "columns") and not isinstance(data, np.ndarray)
 
 
+def is_tensor(data: Data) -> bool:
+    """Whether `data` is a PyTorch tensor. It never imports PyTorch."""
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
 def column_names(data: Data) -> Names:
     """A table's column names; None for anything else."""
     if not is_table(data):
@@ -156,7 +162,7 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
             )
     single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
     frame = frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64))
-    return frame.to_numpy()[:, order]
+    return np.asarray(frame.to_numpy()[:, order])
 
 
 def column_positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:

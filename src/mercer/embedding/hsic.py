@@ -1,13 +1,13 @@
 """The Hilbert-Schmidt independence criterion: ‖μxy − μx ⊗ μy‖²."""
 
 from collections.abc import Sized
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from mercer.embedding.prepare import centred, fit
 from mercer.engine.paired import PairedSums, paired_sums
-from mercer.inputs import Data, Floats, as_rows, check_choice
+from mercer.inputs import Data, Floats, as_rows, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
@@ -23,7 +23,7 @@ def hsic(
     kernel_y: KernelLike | None = None,
     estimator: Literal["unbiased", "biased"] = "unbiased",
     normalize: bool = False,
-) -> float:
+) -> Any:
     """HSIC: the squared MMD between the joint distribution and the product of its margins.
 
     Parameters
@@ -39,6 +39,11 @@ def hsic(
         Divide by √(HSIC(x, x) · HSIC(y, y)). That is the centred kernel alignment, and under
         `Energy()` the squared distance correlation. It is 0 if a variable is constant.
 
+    Returns
+    -------
+    float or tensor
+        For tensors, a tensor on their device, which can be differentiated.
+
     Examples
     --------
     >>> x = np.linspace(-1, 1, 101)
@@ -46,6 +51,11 @@ def hsic(
     0.31
     """
     check_choice(estimator, "estimator", FEWEST_ROWS)
+    if is_tensor(x) or is_tensor(y):
+        from mercer.embedding import tensors
+
+        kernels = kernel_or_default(kernel_x, "kernel_x"), kernel_or_default(kernel_y, "kernel_y")
+        return tensors.hsic(x, y, *kernels, estimator, normalize=normalize, strict=True)
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, FEWEST_ROWS[estimator])
     if is_constant(x) or is_constant(y):
         return 0.0
@@ -65,17 +75,23 @@ def hsic_from_sums(products: Array, rows_x: Array, rows_y: Array, *, biased: boo
 
 
 def estimates(sums: PairedSums, *, biased: bool = False) -> tuple[float, float, float]:
+    """`hsic_values`, as plain numbers."""
+    xy, xx, yy = map(float, hsic_values(sums, biased=biased))
+    return xy, xx, yy
+
+
+def hsic_values(sums: PairedSums, *, biased: bool = False) -> tuple[Array, Array, Array]:
     """HSIC(x, y), HSIC(x, x) and HSIC(y, y). Where a variable does not vary, they are exactly 0."""
     own_x, own_y = sums.own_x * biased, sums.own_y * biased
     rows_x, rows_y = sums.rows_x + own_x, sums.rows_y + own_y
 
-    def alone(squares: float, own: Floats, rows: Floats) -> float:
-        value = float(hsic_from_sums(squares + own @ own, rows, rows, biased=biased))
-        return value if value > 1e-14 * squares / len(rows) ** 2 else 0.0
+    def alone(squares: Array, own: Array, rows: Array) -> Array:
+        value = hsic_from_sums(squares + own @ own, rows, rows, biased=biased)
+        return value if value > 1e-14 * squares / len(rows) ** 2 else 0 * abs(value)
 
     xx, yy = alone(sums.xx, own_x, rows_x), alone(sums.yy, own_y, rows_y)
-    xy = float(hsic_from_sums(sums.xy + own_x @ own_y, rows_x, rows_y, biased=biased))
-    return xy if xx and yy else 0.0, xx, yy
+    xy = hsic_from_sums(sums.xy + own_x @ own_y, rows_x, rows_y, biased=biased)
+    return xy if xx and yy else 0 * abs(xy), xx, yy
 
 
 def prepare_paired(

@@ -1,15 +1,16 @@
 """Estimators of the squared maximum mean discrepancy, ‖μx − μy‖²."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import run
 from mercer.engine.reductions import block_sums, diagonal
-from mercer.inputs import Data, Floats, Integers, check_choice
+from mercer.inputs import Data, Floats, Integers, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.dense import spaced
+from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
 
 Estimator = Literal["unbiased", "biased", "linear"]
@@ -17,7 +18,7 @@ Estimator = Literal["unbiased", "biased", "linear"]
 
 def mmd2(
     x: Data, y: Data, *, kernel: KernelLike | None = None, estimator: Estimator = "unbiased"
-) -> float:
+) -> Any:
     """MMD² = E k(x, x′) + E k(y, y′) − 2 E k(x, y), on the numbers as given.
 
     Parameters
@@ -30,6 +31,11 @@ def mmd2(
         distance between the samples' embeddings. "linear" is unbiased too, costs time linear in
         the rows, and is far noisier.
 
+    Returns
+    -------
+    float or tensor
+        For tensors, a tensor on their device, which can be differentiated.
+
     Examples
     --------
     >>> from mercer import Linear
@@ -37,6 +43,10 @@ def mmd2(
     5.0
     """
     check_choice(estimator, "estimator", ("unbiased", "biased", "linear"))
+    if is_tensor(x) or is_tensor(y):
+        from mercer.embedding import tensors
+
+        return tensors.mmd2(x, y, kernel_or_default(kernel), estimator, strict=True)
     kernel, (x, y) = prepare(kernel, minimum=1 if estimator == "biased" else 2, x=x, y=y)
     if estimator == "linear":
         return _linear_mmd2(kernel, x, y)
@@ -69,14 +79,19 @@ def rounding_error(kernel: Kernel, rows: Floats, smaller: int, mean: float | Non
     if kernel.bound and mean is not None:
         size = np.sqrt(size * abs(mean))  # no less than k's root mean square
     # Errors in single values average out; those of float64's long sums do not.
-    return float(64 * size * (float(np.finfo(rows.dtype).eps) / smaller + np.finfo(float).eps))
+    return float(64 * size * (float(np.finfo(rows.dtype).eps) / smaller + 2.0**-48))
+
+
+def linear_order(n: int, m: int) -> tuple[Integers, Integers]:
+    """A fixed shuffle of each sample: in a sorted file, neighbours are no independent pair."""
+    shuffler = np.random.default_rng(0)
+    return shuffler.permutation(n), shuffler.permutation(m)
 
 
 def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:
     """Each row meets its neighbour in its own sample, and in the other."""
-    # Files are often sorted, and neighbours there are no independent pair.
-    shuffler = np.random.default_rng(0)
-    x, y = (rows.take(shuffler.permutation(len(rows)), axis=0) for rows in (x, y))
+    order_x, order_y = linear_order(len(x), len(y))
+    x, y = x.take(order_x, axis=0), y.take(order_y, axis=0)
     steps = np.arange(max(len(x), len(y)))
 
     def mean(first: Floats, second: Floats) -> float:

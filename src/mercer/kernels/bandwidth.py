@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.kernels.dense import Geometry
 
 EXACT_ROWS = 1024
@@ -14,13 +15,17 @@ FEWEST_RUNGS, MOST_RUNGS = 4, 12
 
 def median_distance(rows: Floats, *, l1: bool = False) -> float:
     """The median of the positive distances between rows, or 1 if all rows are equal."""
-    return _median(positive_distances(rows, l1=l1))
+    return median_of(positive_distances(rows, l1=l1))
 
 
 def ladder(rows: Floats) -> tuple[float, ...]:
     """Bandwidths that halve from twice the median distance to half the 1% quantile."""
-    distances = positive_distances(rows)
-    widest = 2 * _median(distances)
+    return ladder_for(positive_distances(rows))
+
+
+def ladder_for(distances: Floats) -> tuple[float, ...]:
+    """`ladder`, from the positive distances."""
+    widest = 2 * median_of(distances)
     rank = len(distances) // 100
     narrowest = np.partition(distances, rank)[rank] / 2
     rungs = np.clip(np.ceil(np.log2(widest / narrowest)) + 1, FEWEST_RUNGS, MOST_RUNGS)
@@ -40,7 +45,7 @@ def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
             block = geometry.differences(few[span], few[rest], squared=False)
         else:
             block = geometry.squared_distances(span, rest)
-        parts.append(block[(block > 0) & ~np.tri(*block.shape, dtype=bool)])
+        parts.append(block[(block > 0) & ~np.tri(*block.shape, dtype=np.bool_)])
     distances = np.concatenate(parts)
     if len(distances) == 0:
         raise ValueError("the rows differ by too little to square in float64; rescale them")
@@ -59,8 +64,7 @@ def _representatives(rows: Floats) -> Floats:
     """
     lowest = rows.min(axis=0).astype(np.float64)
     varies = rows.max(axis=0) > lowest
-    direction = np.zeros(len(varies))
-    direction[varies] = np.sin(np.arange(1, varies.sum() + 1) ** 2)
+    direction = fixed_direction(varies)
     step = max(1, (1 << 16) // rows.shape[1])
     # einsum rounds a row alike wherever it stands, which BLAS does not promise.
     heights = [
@@ -69,11 +73,24 @@ def _representatives(rows: Floats) -> Floats:
     ]
     order = np.argsort(np.concatenate(heights))
     if len(order) > EXACT_ROWS:
-        order = order[np.linspace(0, len(order) - 1, SUBSAMPLE_ROWS).round().astype(int)]
+        order = order[even_ranks(len(order))]
     return np.ascontiguousarray(rows[order][:, varies], dtype=np.float64)
 
 
-def _median(values: Floats) -> float:
+def fixed_direction(varies: NDArray[np.bool_]) -> Floats:
+    """The direction along which rows are ranked. It ignores the columns that do not vary."""
+    direction = np.zeros(len(varies))
+    direction[varies] = np.sin(np.arange(1, varies.sum() + 1) ** 2)
+    return direction
+
+
+def even_ranks(count: int) -> Integers:
+    """The ranks of the rows that stand for `count` of them."""
+    return np.linspace(0, count - 1, SUBSAMPLE_ROWS).round().astype(int)
+
+
+def median_of(values: Floats) -> float:
+    """The median of `values`, which it reorders."""
     # One partition, where np.median's two would miss NumPy's vectorised path.
     middle = len(values) // 2
     values.partition(middle)

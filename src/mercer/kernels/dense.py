@@ -151,9 +151,14 @@ class Matched(Pairs):
 def _checked_call(function: Callable[[Array, Array], Array], x: Floats, y: Floats) -> Floats:
     # Copies, since the function may write to its arguments and we write to its result.
     gram = np.array(function(x.copy(), y.copy()), dtype=x.dtype, order="C")
-    if gram.shape != (len(x), len(y)):
-        raise ValueError(
-            f"kernel must return one value for each pair of rows, shape {(len(x), len(y))}, "
-            f"but returned shape {gram.shape}"
-        )
+    check_pairs_shape(gram.shape, len(x), len(y))
     return gram
+
+
+def check_pairs_shape(shape: tuple[int, ...], n: int, m: int) -> None:
+    """Refuse the result of a user's function, unless it has one value for each pair."""
+    if shape != (n, m):
+        raise ValueError(
+            f"kernel must return one value for each pair of rows, shape {(n, m)}, "
+            f"but returned shape {shape}"
+        )

@@ -1,0 +1,147 @@
+"""MMD² and HSIC of tensors, as tensors that can be differentiated.
+
+Here a row that is not finite makes the result NaN, as is PyTorch's way: a gradient scaler relies on
+it. The public functions turn that into an error.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mercer.embedding.hsic import FEWEST_ROWS, check_paired, hsic_values
+from mercer.embedding.mmd import linear_order, mmd2_from_sums
+from mercer.engine.tensors.contrast import Contrast
+from mercer.engine.tensors.devices import widest, without_autocast
+from mercer.engine.tensors.gram import Gram
+from mercer.engine.tensors.paired import paired_sums
+from mercer.engine.tensors.rows import as_tensors, gram_of, pool, refuse_non_finite
+from mercer.inputs import Data, Integers
+from mercer.kernels.base import Kernel, check_values
+
+P = ParamSpec("P")
+
+
+def eager(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Keep `torch.compile` out of a function whose steps depend on the values that it meets."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> Tensor:
+        # Only when compiling, since `disable` takes a second to import.
+        plain = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return plain(*arguments, **options)  # type: ignore[no-any-return]
+
+    return call
+
+
+@eager
+def mmd2(
+    x: Data,
+    y: Data,
+    kernel: Kernel,
+    estimator: str,
+    *,
+    weights: tuple[Data, Data] = (None, None),
+    log_scale: Tensor | None = None,
+    strict: bool = False,
+    often: bool = False,
+) -> Tensor:
+    """MMD². `log_scale` widens the kernel once it is fitted, and `strict` refuses NaN."""
+    biased = estimator == "biased"
+    x, y = as_tensors(minimum=1 if biased else 2, x=x, y=y)
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    with without_autocast(x):
+        gram = gram_of(kernel, pool(x=x, y=y))
+        if gram is None:
+            return _not_finite(strict, x=x, y=y)
+        if log_scale is not None:
+            # Shrinking the rows is widening the kernel. Centred first, they lose no digits by it.
+            centre, shrink = gram.cloud.centre, (-log_scale).exp()
+            x, y = (x - centre) * shrink, (y - centre) * shrink
+            if (gram := gram_of(gram.kernel, pool(x=x, y=y))) is None:
+                return _not_finite(strict, x=x, y=y)
+        if estimator == "linear":
+            value = _linear_mmd2(gram.attached(torch.cat([x, y])), len(x), len(y))
+        else:
+            counts, n, m = _counts(x, y, weights, biased)
+            sums = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+            xx, xy, yy = (mmd2_from_sums(*one, n, m, biased=biased) for one in sums)
+            value = Contrast(gram, x.shape[0], xx, xy, yy, counts, biased, often).of(x, y)
+    if strict:
+        check_values(np.array(value.item()), gram.kernel)
+    return value.to(dtype)
+
+
+@eager
+def hsic(
+    x: Data,
+    y: Data,
+    kernel_x: Kernel,
+    kernel_y: Kernel,
+    estimator: str,
+    *,
+    normalize: bool,
+    strict: bool = False,
+) -> Tensor:
+    """HSIC. `strict` refuses NaN."""
+    labelled = isinstance(y, Tensor) and not y.is_floating_point()
+    x, y = as_tensors(minimum=FEWEST_ROWS[estimator], x=x, y=y)
+    check_paired(x=x, y=y)
+    with without_autocast(x):
+        of_x, of_y = gram_of(kernel_x, x), gram_of(kernel_y, y)
+        if of_x is None or of_y is None:
+            return _not_finite(strict, x=x, y=y)
+        sums = paired_sums(of_x.attached(x), of_y.attached(y))
+        if strict:
+            check_values(np.array(sums.xx.item()), of_x.kernel)
+            check_values(np.array(sums.yy.item()), of_y.kernel)
+        xy, xx, yy = hsic_values(sums, biased=estimator == "biased")
+        if normalize and xx and yy:
+            xy = (xy / (xx.sqrt() * yy.sqrt())).clamp(-1, 1)
+    # Integer labels beside float features do not make the result wider than the features.
+    return xy.to(x.dtype if labelled else torch.promote_types(x.dtype, y.dtype))  # type: ignore[no-any-return]
+
+
+def _not_finite(strict: bool, **samples: Tensor) -> Tensor:
+    if strict:
+        refuse_non_finite(**samples)
+    first, second = samples.values()
+    return (first.sum() + second.sum()) * torch.nan
+
+
+def _counts(
+    x: Tensor, y: Tensor, weights: tuple[Data, Data], biased: bool
+) -> tuple[Tensor | None, Data, Data]:
+    """Weights as counts of rows, and their two sums: the effective sizes, (Σw)² / Σw².
+
+    So scaled, Σ wᵢwⱼ over i ≠ j is n (n − 1), and the estimators' arithmetic holds as it is.
+    """
+    if weights[0] is None and weights[1] is None:
+        return None, x.shape[0], y.shape[0]
+    counts, fewest = [], 1 if biased else 2
+    for name, rows, given in zip("xy", (x, y), weights, strict=True):
+        ones = torch.ones(len(rows)) if given is None else given
+        one = torch.as_tensor(ones, dtype=widest(rows), device=rows.device)
+        if one.shape != (len(rows),):
+            raise ValueError(
+                f"weights_{name} needs one number for each of {name}'s {len(rows)} rows, "
+                f"but has shape {tuple(one.shape)}"
+            )
+        if (one < 0).any() or (one != 0).sum() < fewest:
+            raise ValueError(f"weights_{name} needs {fewest} or more above 0, and none below")
+        one = one / one.sum()
+        counts.append(one / (one @ one))
+    return torch.cat(counts), counts[0].sum(), counts[1].sum()
+
+
+def _linear_mmd2(gram: Gram, n: int, m: int) -> Tensor:
+    x, y = linear_order(n, m)
+    steps = np.arange(max(n, m))
+
+    def mean(first: Integers, second: Integers) -> Tensor:
+        return gram.matched(first[steps % len(first)], second[(steps + 1) % len(second)]).mean()
+
+    return mean(x, x) + mean(n + y, n + y) - mean(x, n + y) - mean(n + y, x)

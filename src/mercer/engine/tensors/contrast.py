@@ -1,0 +1,163 @@
+"""A kernel summed over two samples, with a coefficient for each pair of samples, and its gradient.
+
+For a kernel of the distance, the gradient at z is Σ slope · (z − z′): one more matrix product for
+each tile, done while the tile is in cache. Other kernels, and second derivatives, go by autograd.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mercer.engine.tensors.cloud import Cloud, Distances
+from mercer.engine.tensors.devices import tile_rows, widest, without_autocast
+from mercer.engine.tensors.gram import Gram, places
+from mercer.engine.tensors.slopes import evaluator, has_slope
+
+# From so many rows on, a CPU runs the formula as machine code.
+COMPILE_FROM = 1 << 12
+
+
+@dataclass
+class Contrast:
+    """Σ c · wᵢwⱼ · k(zᵢ, zⱼ) over the rows z of `gram`: the first `split` are x, the rest y.
+
+    c is `xx`, `xy` or `yy`, and a pair of an x and a y counts once. With `diagonal`, each row
+    meets itself too. `often` promises many calls, for which compiling pays even on few rows.
+    """
+
+    gram: Gram
+    split: int
+    xx: Any
+    xy: Any
+    yy: Any
+    weights: Tensor | None = None
+    diagonal: bool = False
+    often: bool = False
+
+    def of(self, x: Tensor, y: Tensor) -> Tensor:
+        """The sum in the widest float, as a function of the rows that `gram` was made from."""
+        if (self.weights is None or not self.weights.requires_grad) and has_slope(self.gram.kernel):
+            if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
+                return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
+            return self.in_one_pass(slice(0, 0))[0]
+        return self.by_autograd(x, y)
+
+    def by_autograd(self, x: Tensor, y: Tensor) -> Tensor:
+        gram = self.gram.attached(torch.cat([x, y]))
+        members = x.new_zeros((len(gram), 2), dtype=widest(x))
+        members[: self.split, 0], members[self.split :, 1] = 1.0, 1.0
+        if self.weights is not None:
+            members = members * self.weights[:, None]
+        images = gram.product(members)
+        if self.diagonal:
+            images = images + gram.diagonal()[:, None] * members
+        (xx, xy), (_, yy) = members.T @ images
+        return self.xx * xx + self.xy * xy + self.yy * yy  # type: ignore[no-any-return]
+
+    def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
+        """The sum, and its gradient in the rows `wanted`."""
+        kernel, cloud = self.gram.kernel, self.gram.cloud
+        compiled = cloud.rows.is_cpu and (self.often or len(cloud) >= COMPILE_FROM)
+        evaluate, pulls = evaluator(kernel, compiled=compiled), _Pulls(cloud, wanted)
+        total = cloud.rows.new_zeros((), dtype=widest(cloud.rows))
+        for (squared, width), rows, columns in self._tiles():
+            if rows == columns:
+                squared.fill_diagonal_(0.0)
+            values, slopes, factor = evaluate(squared)
+            if not kernel.resolution:
+                slopes = slopes.nan_to_num(0.0, 0.0, 0.0)  # a root's, between equal rows
+            if rows == columns and not self.diagonal:
+                values.fill_diagonal_(0.0)
+            number, matrix = self._weights(rows, columns, total)
+            if matrix is None:
+                part = values.sum(1).sum(dtype=total.dtype)
+            else:
+                part, slopes = (values * matrix).sum(), slopes * matrix.to(slopes.dtype)
+            total.add_(part, alpha=number if rows == columns else 2 * number)
+            if rows == columns:
+                slopes.fill_diagonal_(0.0)
+            pulls.add(slopes.to(width), rows, columns, number * factor)
+        return total, pulls.gradient()
+
+    def _tiles(self) -> Iterator[tuple[Distances, slice, slice]]:
+        cloud, resolution = self.gram.cloud, self.gram.kernel.resolution
+        if cloud.is_small:
+            yield cloud.whole(resolution), slice(0, len(cloud)), slice(0, len(cloud))
+            return
+        for rows, columns in places([0, self.split, len(cloud)], tile_rows(cloud.rows)):
+            yield cloud.distances(rows, columns, resolution), rows, columns
+
+    def _weights(self, rows: slice, columns: slice, like: Tensor) -> tuple[float, Tensor | None]:
+        """What a tile's pairs count: a number, times a matrix unless they all count the same."""
+        xx, xy, yy = float(self.xx), float(self.xy) / 2, float(self.yy)
+        outer = None if self.weights is None else self.weights[rows].outer(self.weights[columns])
+        if not rows.start < self.split < rows.stop:
+            return (xx, xy, yy)[(rows.start >= self.split) + (columns.start >= self.split)], outer
+        matrix = like.new_full((rows.stop, rows.stop), xy)
+        matrix[: self.split, : self.split].fill_(xx)
+        matrix[self.split :, self.split :].fill_(yy)
+        return 1.0, matrix if outer is None else matrix * outer
+
+
+class _Pulls:
+    """Σ slope · [z′, 1] for each wanted row, in the width that each tile's distances needed."""
+
+    def __init__(self, cloud: Cloud, wanted: slice) -> None:
+        self.cloud, self.wanted = cloud, wanted
+        self.sums: dict[torch.dtype, Tensor] = {}
+
+    def add(self, slopes: Tensor, rows: slice, columns: slice, factor: float) -> None:
+        self._add_rows(slopes, rows, columns, factor)
+        if rows != columns:
+            self._add_rows(slopes.T, columns, rows, factor)
+
+    def gradient(self) -> Tensor:
+        parts = [
+            self.cloud.extended(width)[1][self.wanted, :-2] * sums[:, -2:-1] - sums[:, :-2]
+            for width, sums in self.sums.items()
+        ]
+        return sum(parts[1:], parts[0]) if parts else self.cloud.rows[:0]
+
+    def _add_rows(self, slopes: Tensor, rows: slice, columns: slice, factor: float) -> None:
+        first = self.wanted.start
+        start, stop = max(rows.start, first), min(rows.stop, self.wanted.stop)
+        if start >= stop:
+            return
+        extended = self.cloud.extended(slopes.dtype)[1]
+        if slopes.dtype not in self.sums:
+            self.sums[slopes.dtype] = torch.zeros_like(extended[self.wanted])
+        # ‖z − z′‖² has the gradient 2 (z − z′), and each pair counts in both orders.
+        self.sums[slopes.dtype][start - first : stop - first].addmm_(
+            slopes[start - rows.start : stop - rows.start], extended[columns], alpha=4 * factor
+        )
+
+
+class _OnePass(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, y: Tensor, contrast: Contrast) -> Tensor:
+        of_x, of_y, _ = context.needs_input_grad
+        wanted = slice(
+            0 if of_x else contrast.split, len(contrast.gram) if of_y else contrast.split
+        )
+        total, gradient = contrast.in_one_pass(wanted)
+        context.contrast = contrast
+        context.save_for_backward(x, y, gradient)
+        return total
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (of_x, of_y, _), (x, y, gradient) = context.needs_input_grad, context.saved_tensors
+        if torch.is_grad_enabled():  # create_graph: a second derivative is to follow
+            # Views, so that each side has its own gradient even if one is made from the other.
+            sides = x.view_as(x), y.view_as(y)
+            with without_autocast(x):
+                total = context.contrast.by_autograd(*sides)
+                needed = [side for side in sides if side.requires_grad]
+                parts = torch.autograd.grad(total, needed, upstream, create_graph=True)
+        else:
+            gradient = gradient * upstream
+            parts = gradient.tensor_split([x.shape[0]]) if of_x and of_y else (gradient,)
+        return parts[0] if of_x else None, parts[-1] if of_y else None, None

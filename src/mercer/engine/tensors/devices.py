@@ -1,0 +1,42 @@
+"""What differs between devices: float widths, the care of matrix products, the size of a tile."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+CPU_TILE_ROWS = 512
+ACCELERATOR_TILE_ROWS = 4096
+
+
+def tile_rows(like: Tensor) -> int:
+    """A tile's side: what fits a CPU's cache, or keeps an accelerator busy."""
+    return CPU_TILE_ROWS if like.is_cpu else ACCELERATOR_TILE_ROWS
+
+
+def widest(like: Tensor) -> torch.dtype:
+    """Float64, where the device has it."""
+    return torch.float32 if like.is_mps else torch.float64
+
+
+def rounds_products() -> bool:
+    """Whether PyTorch may multiply float32 matrices in TF32 or bfloat16, which spoils distances."""
+    try:
+        return torch.get_float32_matmul_precision() != "highest"
+    except RuntimeError:  # it was set for one backend only
+        return True
+
+
+def without_autocast(like: Tensor) -> AbstractContextManager[Any]:
+    """A block in which operations keep the float width that they are given."""
+    kind = like.device.type
+    if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+        return torch.autocast(kind, enabled=False)
+    return nullcontext()
+
+
+def to_host(tensor: Tensor) -> NDArray[Any]:
+    """The values as a NumPy array, which shares a CPU tensor's memory."""
+    return tensor.numpy(force=True)
