@@ -14,6 +14,7 @@ import mercer
 from mercer.report.text import printable
 
 COMMANDS: dict[str, str] = {
+    "compare": "whether two tables differ, by how much, and where",
     "score": "score a generator's images or texts against real ones",
     "features": "embed images or texts with a pretrained model",
 }

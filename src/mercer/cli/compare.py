@@ -1,0 +1,120 @@
+"""Do two tables differ, by how much, and where?
+
+Each input is a CSV, TSV, Parquet, JSON Lines, xlsx or .npy file, or a folder or pattern of such
+parts; or a folder of images, a file of texts, or a file from `mercer features`.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mercer.cli.features import add_model_options, model_options, print_notes
+
+if TYPE_CHECKING:
+    from mercer.comparison.opening import Opened
+    from mercer.comparison.result import Comparison
+
+GATE_FAILED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="the first table, or the one to split")
+    parser.add_argument("b", metavar="B", nargs="?", help="the second table")
+    rows = parser.add_argument_group("rows and columns").add_argument
+    rows("--split-by", metavar="COLUMN", help="compare the two parts of A that this column marks")
+    rows("--values", nargs=2, metavar="VALUE", help="the two values to compare, if it has more")
+    rows(
+        "--groups",
+        metavar="COLUMN",
+        help="rows that belong together: a column, or a timestamp and a period, as in time:day",
+    )
+    for option, purpose in [
+        ("--columns", "compare these columns alone"),
+        ("--ignore", "leave these columns out"),
+        ("--include", "compare these although they look like identifiers, text or timestamps"),
+    ]:
+        rows(option, nargs="+", action="extend", metavar="NAME", help=purpose)
+    test = parser.add_argument_group("the test, and gates that exit with 1").add_argument
+    test("--alpha", type=float, default=0.05, help="the level of the test (default: 0.05)")
+    test("--n-resamples", type=int, default=9999, metavar="N", help="permutations (default: 9999)")
+    test("--fail-on-difference", action="store_true", help="fail if p is at most alpha")
+    test("--max-auc", type=float, metavar="AUC", help="fail if the AUC's interval lies above this")
+    output = parser.add_argument_group("output").add_argument
+    output("--json", action="store_true", help="print JSON")
+    output("--html", type=Path, metavar="FILE", help="also write the report as a page")
+    add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from mercer.comparison.compare import check_options, compare_opened
+    from mercer.data.outputs import replacing
+
+    alpha = check_options(arguments.alpha, arguments.n_resamples)
+    if arguments.max_auc is not None and not 0.5 <= arguments.max_auc < 1:
+        raise ValueError(f"--max-auc must be at least 0.5 and below 1, not {arguments.max_auc}")
+    if arguments.html:
+        _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
+    result = compare_opened(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
+    if arguments.html:
+        with replacing(arguments.html) as draft:
+            draft.write_text(result.to_html(), encoding="utf-8")
+    if arguments.json:
+        print(result.to_json())
+    else:
+        from mercer.report.terminal import as_text
+
+        print(as_text(result, sys.stdout))
+    sys.stdout.flush()
+    failures = _failures(result, arguments)
+    print_notes([f"wrote {arguments.html}"] * bool(arguments.html) + failures)
+    return GATE_FAILED if failures else 0
+
+
+def _open(arguments: argparse.Namespace) -> "Opened":
+    from mercer.comparison.opening import Opened, open_inputs
+    from mercer.data.pair import split_pair
+
+    if (arguments.b is None) == (arguments.split_by is None):
+        raise ValueError("give two inputs, or one with --split-by COLUMN")
+    if arguments.values and arguments.split_by is None:
+        raise ValueError("--values needs --split-by COLUMN")
+    choice = {"groups": arguments.groups, "columns": arguments.columns}
+    choice |= {"ignore": arguments.ignore or (), "include": arguments.include or ()}
+    if arguments.split_by is None:
+        return open_inputs(
+            arguments.a, arguments.b, model_options=model_options(arguments), **choice
+        )
+    return Opened(split_pair(arguments.a, arguments.split_by, values=arguments.values, **choice))
+
+
+def _check_page(page: Path, inputs: list[str]) -> None:
+    """Refuse, before the long work starts, a page that cannot be written or would destroy data."""
+    if not page.parent.is_dir():
+        raise ValueError(f"there is no folder {page.parent} to write {page.name} in")
+    if page.exists() and any(os.path.exists(one) and page.samefile(one) for one in inputs):  # noqa: PTH110
+        raise ValueError(f"--html names the input {page}; choose another name")
+    # This also guards the parts of a folder or a pattern, and a table given to --html by a slip.
+    if (
+        page.is_file()
+        and page.stat().st_size
+        and page.resolve().suffix.lower() not in (".html", ".htm")
+    ):
+        raise ValueError(f"--html would overwrite {page}, which is not a page; choose another name")
+
+
+def _failures(result: "Comparison", arguments: argparse.Namespace) -> list[str]:
+    """Why each gate that failed did so. One that cannot be judged is an error, never a pass."""
+    failures, unjudged = [], []
+    if arguments.fail_on_difference and result.differs:
+        failures.append(f"failed: p = {result.pvalue:.3g} is at most {result.alpha:g}")
+    if arguments.fail_on_difference and result.verdict == "too little data":
+        unjudged.append("--fail-on-difference")
+    if arguments.max_auc is not None and result.auc_interval is None:
+        unjudged.append("--max-auc")
+    elif arguments.max_auc is not None and result.auc_interval.low > arguments.max_auc:
+        failures.append(f"failed: the AUC's interval lies above {arguments.max_auc:g}")
+    if unjudged and not failures:
+        raise ValueError(f"there is too little data to judge {' or '.join(unjudged)}")
+    return failures

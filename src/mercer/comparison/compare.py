@@ -1,0 +1,144 @@
+"""The main job: do two tables differ, by how much, and where?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mercer.comparison.columns import describe_columns, rank_columns
+from mercer.comparison.copies import find_copies
+from mercer.comparison.effect import measure_effect
+from mercer.comparison.excerpt import Excerpt, draw_excerpts
+from mercer.comparison.neighbours import find_neighbours
+from mercer.comparison.opening import Opened, open_inputs
+from mercer.comparison.pairs import describe_pairs, rank_pairs
+from mercer.comparison.result import Comparison, Row, RowsUsed, Side
+from mercer.comparison.rows import map_rows, over_represented
+from mercer.comparison.sensitivity import detectable_shift
+from mercer.data.choice import Wanted
+from mercer.engine.parallel import single_blas_thread
+from mercer.inference.adaptive.evidence import gather_evidence
+from mercer.inference.two_sample import MOST_RESAMPLES, TwoSampleResult
+from mercer.inputs import Data, Seed, as_number, check_count
+
+
+def compare(
+    a: Data,
+    b: Data,
+    *,
+    columns: Wanted | None = None,
+    ignore: Wanted = (),
+    include: Wanted = (),
+    groups: Data = None,
+    alpha: float = 0.05,
+    n_resamples: int = 9999,
+    rng: Seed = None,
+) -> Comparison:
+    """Whether two tables come from the same distribution; if not, by how much they differ, and where.
+
+    The p-value is `two_sample_test`'s. The effect size is the AUC, P(f(row of a) > f(row of b)), of
+    a witness function f that is fitted to half the rows and scored on the others. The columns'
+    p-values are adjusted step-down on the test's own permutations.
+
+    Parameters
+    ----------
+    a, b
+        pandas, Polars or Arrow tables, arrays, or paths: of tables, of folders of images, or of
+        files of texts or features. Columns are matched by name.
+    columns, ignore
+        The only columns to compare, and columns to leave out.
+    include
+        Columns to compare although they look like identifiers, free text or timestamps.
+    groups
+        What binds rows that belong together: a column's name, a timestamp with a period as in
+        "time:day", or one array of labels for each of `a` and `b`.
+    alpha
+        The chance of finding a difference where there is none, and of naming any unchanged column.
+    n_resamples
+        The number of permutations. No p-value is below 1 / (n_resamples + 1).
+    rng
+        A seed or a generator.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 500, 4))
+    >>> b[:, 2] += 1
+    >>> result = compare(a, b, rng=0)
+    >>> result.pvalue, [column.name for column in result.changed]
+    (0.0001, ['2'])
+    >>> 0.7 < result.auc < 0.8
+    True
+    """
+    alpha = check_options(alpha, n_resamples)
+    choice: dict[str, Any] = {"columns": columns, "ignore": ignore, "include": include}
+    return compare_opened(open_inputs(a, b, groups=groups, **choice), alpha, n_resamples, rng)
+
+
+def check_options(alpha: float, n_resamples: int) -> float:
+    """Refuse a bad option before any file is read. Returns `alpha` as a float."""
+    check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
+    return as_number(alpha, "alpha", below=1)
+
+
+def compare_opened(opened: Opened, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
+    """`compare`, once the inputs and the options are checked."""
+    pair, rng = opened.pair, np.random.default_rng(seed)
+    evidence = gather_evidence(pair, n_resamples, rng)
+    test, features = TwoSampleResult.from_evidence(evidence), evidence.features
+    differs, can_tell = test.pvalue <= alpha, test.smallest_pvalue <= alpha
+
+    # An embedding's coordinates mean nothing to a reader, so none is named.
+    pvalues = rank_columns(evidence.columns, test.pvalue) if opened.unit == "row" else {}
+    changed = [one for one, pvalue in pvalues.items() if pvalue <= alpha]
+    pairs = rank_pairs(evidence, changed, test.pvalue, alpha) if pvalues else {}
+    del evidence
+    named = [*changed, *(one for both in pairs for one in both)]
+    leading = {one: pair.columns[one] for one in named or pvalues}
+
+    with single_blas_thread():
+        x, y = excerpts = draw_excerpts(pair, changed, rng)
+        effect = measure_effect(features, x, y, rng, score_rows=differs)
+        rows: Sequence[tuple[Row, ...]] = ((), ())
+        if effect.scores:
+            each = zip(excerpts, effect.scores, (1, -1), opened.items, strict=True)
+            rows = [over_represented(*one[:3], leading, one[3]) for one in each]
+        only_here = pair.remarks.only_in_x, pair.remarks.only_in_y
+        a, b = map(_side, excerpts, only_here, rows)
+        if pair.group_sizes is not None:
+            counts = np.count_nonzero(pair.group_sizes, axis=1).tolist()
+            a, b = replace(a, groups=counts[0]), replace(b, groups=counts[1])
+        return Comparison(
+            verdict="different"
+            if differs
+            else "no difference found"
+            if can_tell
+            else "too little data",
+            pvalue=test.pvalue,
+            alpha=alpha,
+            smallest_pvalue=test.smallest_pvalue,
+            n_resamples=n_resamples,
+            auc=effect.auc,
+            auc_interval=effect.interval,
+            detectable_shift=detectable_shift(pair, x, y, alpha)
+            if can_tell and not differs
+            else None,
+            unit=opened.unit,
+            a=a,
+            b=b,
+            columns=describe_columns(pair.columns, pvalues, x, y),
+            pairs=describe_pairs(pair.columns, pairs, x, y),
+            copies=find_copies(x, y, rng),
+            neighbours=find_neighbours(pair, x, y, features.scaling) if pvalues else None,
+            set_aside=pair.remarks.set_aside,
+            notes=pair.remarks.notes,
+            map=map_rows(features, excerpts, effect.scores, leading, rng)
+            if effect.scores
+            else None,
+        )
+
+
+def _side(excerpt: Excerpt, only_here: tuple[str, ...], rows: tuple[Row, ...]) -> Side:
+    used = RowsUsed(len(excerpt.values), len(excerpt.described), int(excerpt.distinct.counts.sum()))
+    return Side(excerpt.sample.name, len(excerpt.sample), None, only_here, rows, used)

@@ -1,0 +1,168 @@
+"""A comparison as text for a terminal. Users' text never passes through Rich's markup."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mercer.comparison.figures import shortened
+from mercer.comparison.result import Comparison
+from mercer.report import wording
+from mercer.report.text import printable
+
+MOST_COLUMNS = 15
+MOST_PAIRS = 6
+MOST_ROWS = 3
+GAUGE = 26
+NARROW, WIDEST, UNWRAPPED = 64, 110, 10_000
+SIDE_STYLES = {"A": "bold blue", "B": "bold dark_orange3"}
+VERDICT_STYLES = {"different": "red", "no difference found": "green", "too little data": "yellow"}
+PLAIN = str.maketrans(
+    {"→": "->", "−": "-", "×": "x", "÷": "/", "“": '"', "”": '"', "…": "...", "°": ""}
+    | {"─": "-", "━": "=", "●": "o"}
+)
+
+
+def as_text(result: Comparison, stream: TextIO | None = None) -> str:
+    """The report, in the width, colours and encoding of `stream`. Only a terminal's lines wrap."""
+    console = Console(file=stream or io.StringIO(), force_jupyter=False)
+    console.width = min(console.width, WIDEST) if stream and console.is_terminal else UNWRAPPED
+    with console.capture() as capture:
+        console.print(layout(result, console.width, console.encoding))
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def layout(result: Comparison, width: int, encoding: str = "utf-8") -> Group:
+    """The report's sections, with an empty line between each two."""
+    report = _Report(result, width < NARROW, encoding)
+    sections = [report.inputs, report.verdict, report.effect, report.columns, report.pairs]
+    filled = filter(None, [list(section()) for section in (*sections, report.rows, report.remarks)])
+    return Group(*[line for section in filled for line in (Text(), *section)][1:])
+
+
+@dataclass(frozen=True)
+class _Report:
+    result: Comparison
+    is_narrow: bool
+    encoding: str
+
+    def inputs(self) -> Iterator[RenderableType]:
+        yield self._grid(
+            [
+                [
+                    self._text(letter, SIDE_STYLES[letter]),
+                    self._text(side.name)
+                    + self._text(f"  {wording.size(self.result, side)}", "dim"),
+                ]
+                for letter, side in zip("AB", (self.result.a, self.result.b), strict=True)
+            ],
+            stacks=False,
+        )
+
+    def verdict(self) -> Iterator[RenderableType]:
+        verdict = self.result.verdict
+        headline = self._text(wording.HEADLINES[verdict], f"bold {VERDICT_STYLES[verdict]}")
+        yield Text.assemble(
+            headline, self._text(f"  p = {wording.pvalue(self.result.pvalue)}", "bold")
+        )
+        yield self._text(wording.verdict(self.result))
+
+    def effect(self) -> Iterator[RenderableType]:
+        if figures := wording.auc(self.result):
+            value, low, high = figures
+            yield Text.assemble((f"AUC {value}", "bold"), f"  95% interval {low} to {high}")
+            if not self.is_narrow:
+                gauge = self._gauge(*map(float, figures))
+                yield Text.assemble(
+                    ("indistinguishable 0.5 ", "dim"), gauge, (" 1 separable", "dim")
+                )
+        yield self._text(wording.effect(self.result))
+
+    def columns(self) -> Iterator[RenderableType]:
+        if not (summary := wording.columns(self.result)):
+            return
+        heading, sentence = summary
+        yield self._heading(heading, "" if sentence else "adjusted p; A → B")
+        changed = self.result.changed
+        rows = [(wording.name(one.name), one.pvalue, one.description) for one in changed]
+        yield self._text(sentence) if sentence else self._findings(rows, MOST_COLUMNS)
+
+    def pairs(self) -> Iterator[RenderableType]:
+        if self.result.pairs and self.result.changed:
+            yield self._heading("The dependence changed too", "adjusted p; A → B")
+        if self.result.pairs:
+            rows = [
+                (" and ".join(shortened(name) for name in one.names), one.pvalue, one.description)
+                for one in self.result.pairs
+            ]
+            yield self._findings(rows, MOST_PAIRS)
+
+    def rows(self) -> Iterator[RenderableType]:
+        sides = zip("AB", (self.result.a, self.result.b), strict=True)
+        rows = [
+            (letter, row) for letter, side in sides for row in side.over_represented[:MOST_ROWS]
+        ]
+        if not rows:
+            return
+        yield self._heading(f"Most over-represented {self.result.unit}s")
+        names = [] if self.is_narrow else list(rows[0][1].values)
+        cells = [
+            [
+                self._text(letter, SIDE_STYLES[letter]),
+                self._text(shortened(row.item, 200) if row.item else f"row {row.number:,}"),
+                *(self._text(row.values[name]) for name in names),
+            ]
+            for letter, row in rows
+        ]
+        header = [Text(), Text(), *(self._text(shortened(name, 30), "dim") for name in names)]
+        yield self._grid([header, *cells] if names else cells, stacks=False)
+
+    def remarks(self) -> Iterator[RenderableType]:
+        if remarks := wording.remarks(self.result):
+            yield self._grid(
+                [
+                    [
+                        self._text(one.title, "bold yellow" if one.is_warning else "dim"),
+                        self._text(one.text, "" if one.is_warning else "dim"),
+                    ]
+                    for one in remarks
+                ]
+            )
+
+    def _findings(self, rows: Sequence[tuple[str, float, str]], most: int) -> RenderableType:
+        cells = [
+            [self._text(name, "cyan"), self._text(wording.pvalue(pvalue), "dim"), self._text(text)]
+            for name, pvalue, text in rows[:most]
+        ]
+        more = [Text(f"and {len(rows) - most:,} more, in the JSON", "dim")] * (len(rows) > most)
+        return Group(self._grid(cells), *more)
+
+    def _gauge(self, value: float, low: float, high: float) -> Text:
+        at, start, end = (round(max(2 * one - 1, 0) * (GAUGE - 1)) for one in (value, low, high))
+        inside = self._text("━" * (at - start) + "●" + "━" * (end - at), "bold")
+        before, after = (self._text("─" * count, "dim") for count in (start, GAUGE - 1 - end))
+        return Text.assemble(before, inside, after)
+
+    def _heading(self, title: str, aside: str = "") -> Text:
+        return Text.assemble(self._text(title, "bold"), self._text(f"  {aside}".rstrip(), "dim"))
+
+    def _grid(self, rows: list[list[Text]], *, stacks: bool = True) -> RenderableType:
+        if stacks and self.is_narrow:
+            return Group(*(Text("  ").join(row) for row in rows))
+        grid = Table.grid(padding=(0, 2))
+        for _ in rows[0]:
+            grid.add_column(overflow="fold")
+        for row in rows:
+            grid.add_row(*row)
+        return grid
+
+    def _text(self, text: str, style: str = "") -> Text:
+        text = printable(text)
+        if not self.encoding.startswith("utf"):
+            encoded = text.translate(PLAIN).encode(self.encoding, "backslashreplace")
+            text = encoded.decode(self.encoding)
+        return Text.assemble((text, style))

@@ -1,0 +1,185 @@
+"""A comparison's facts as sentences, so that the terminal and the page say the same."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from mercer.comparison.figures import figure, percent, shortened
+from mercer.comparison.result import Comparison, Side
+
+MOST_NAMES = 12
+MOST_NOTES = 20
+LONGEST_NAME = 60
+HEADLINES = {
+    "different": "They differ",
+    "no difference found": "No difference found",
+    "too little data": "Too little data to tell",
+}
+
+
+class Remark(NamedTuple):
+    """A warning casts doubt on the verdict. Other remarks say how it was reached."""
+
+    title: str
+    text: str
+    is_warning: bool = False
+
+
+def name(text: str) -> str:
+    """A column's name, cut to a length that a report can hold."""
+    return shortened(text, LONGEST_NAME)
+
+
+def pvalue(value: float) -> str:
+    """Two digits, or more where two would blur which side of a round level it is on."""
+    rough = float(f"{value:.2g}")
+    return figure(value, 4 if rough < value and rough in (0.1, 0.05, 0.01) else 2)
+
+
+def size(result: Comparison, side: Side) -> str:
+    """How many rows, images or texts a side has, and in how many groups."""
+    rows = _counted(side.rows, result.unit)
+    return rows if side.groups is None else f"{rows} in {_counted(side.groups, 'group')}"
+
+
+def verdict(result: Comparison) -> str:
+    """What the p-value does and does not show."""
+    units = f"{result.unit}s" if result.a.groups is None else "groups"
+    is_resampled = round(1 / result.smallest_pvalue) > result.n_resamples
+    if result.verdict == "too little data":
+        cause = f"{result.n_resamples:,} resamples" if is_resampled else f"so few {units}"
+        return (
+            f"With {cause}, p cannot fall below {pvalue(result.smallest_pvalue)}, so no difference "
+            f"could be found at the level {result.alpha:g}, however large."
+        )
+    if result.differs:
+        splits = round(1 / result.smallest_pvalue) - 1
+        as_far = round(result.pvalue / result.smallest_pvalue) - 1
+        count = f"Only {as_far:,}" if as_far else "None"
+        return f"{count} of {splits:,} random splits of the same {units} differed as much."
+    if result.detectable_shift is None:
+        return "That does not show that they are the same."
+    where = "one feature" if result.unit != "row" else "one column"
+    where = where if result.a.groups is None else where.replace("one", "one typical")
+    return (
+        f"A shift of {figure(result.detectable_shift, 2)} standard deviations in {where} "
+        "would have been found 80% of the time."
+    )
+
+
+def auc(result: Comparison) -> tuple[str, str, str] | None:
+    """The AUC and its interval's ends, with enough decimals to tell them apart."""
+    if result.auc is None or result.auc_interval is None:
+        return None
+    low, high = result.auc_interval
+    decimals = 2 if high - low > 0.05 else 3 if high - low > 0.002 else 4
+    return f"{result.auc:.{decimals}f}", f"{low:.{decimals}f}", f"{high:.{decimals}f}"
+
+
+def effect(result: Comparison) -> str:
+    """What the AUC means here."""
+    if result.auc is None or result.auc_interval is None:
+        units = f"{result.unit}s" if result.a.groups is None else "groups"
+        return f"There are too few {units} to estimate how much they differ."
+    if result.auc_interval.low > 0.5:
+        share = percent(round(result.auc, 3 if result.auc > 0.99 or result.auc < 0.52 else 2))
+        return (
+            f"Given an unseen {result.unit} from each, the witness function tells which is which "
+            f"{share} of the time."
+        )
+    if result.differs:
+        return f"The difference does not show clearly in single {result.unit}s."
+    return f"Unseen {result.unit}s could not be told apart better than by chance."
+
+
+def columns(result: Comparison) -> tuple[str, str | None] | None:
+    """A heading for the columns, and a sentence if none is listed. None if there is nothing to say."""
+    total, changed = len(result.columns), len(result.changed)
+    if not (result.differs and total):
+        return None
+    if changed:
+        return f"{changed:,} of {_counted(total, 'column')} changed", None
+    if result.pairs:
+        return (
+            "Only the dependence changed",
+            "No column changed on its own, but they go together differently.",
+        )
+    return (
+        "No column stands out",
+        "The difference is spread thinly over the columns, or lies in how they go together.",
+    )
+
+
+def remarks(result: Comparison) -> list[Remark]:
+    """Warnings first; then what was left out, and how the inputs were read."""
+    notes = [Remark("Note", shortened(note, 400)) for note in result.notes[:MOST_NOTES]]
+    if more := result.notes[MOST_NOTES:]:
+        notes.append(Remark("Note", f"The JSON has {_counted(len(more), 'more note')}."))
+    return [*_copies(result), *_neighbours(result), *_left_out(result), *_samples(result), *notes]
+
+
+def _copies(result: Comparison) -> Iterator[Remark]:
+    if (copies := result.copies).too_alike:
+        unit = result.unit
+        examples = ", ".join(f"{a:,} = {b:,}" for a, b in copies.examples)
+        searched = "" if result.a.rows_used.copies == result.a.rows else " of those searched"
+        yield Remark(
+            "Too alike",
+            f"{copies.count:,} distinct {unit}s{searched} are in both A and B, where a random split "
+            f"of the same {unit}s gives {copies.expected:,.0f} (p = {pvalue(copies.pvalue)}). "
+            f"They may have been copied or leaked. By number, A = B: {examples}.",
+            is_warning=True,
+        )
+
+
+def _neighbours(result: Comparison) -> Iterator[Remark]:
+    if found := result.neighbours:
+        order = f", in the order of {name(found.ordered_by)}" if found.ordered_by else ""
+        groups = shlex.quote(f"{name(found.timestamp)}:day") if found.timestamp else "COLUMN"
+        yield Remark(
+            "Row order",
+            f"Neighbouring rows are correlated ({found.correlation:.2f} in {name(found.column)}"
+            f"{order}). Mere sorting does no harm. If rows belong together, p is too small: "
+            f"name their groups, as in --groups {groups}.",
+            is_warning=result.differs,
+        )
+
+
+def _left_out(result: Comparison) -> Iterator[Remark]:
+    for letter, side in ("A", result.a), ("B", result.b):
+        if side.only_here:
+            yield Remark(f"Only in {letter}", f"{_listed(side.only_here)} (not compared).", True)
+    by_reason = groupby(
+        sorted(result.set_aside, key=lambda one: one.reason), lambda one: one.reason
+    )
+    if parts := [f"{_listed([one.name for one in some])} ({why})" for why, some in by_reason]:
+        yield Remark("Set aside", f"{'; '.join(parts)}. --include brings one back.")
+
+
+def _samples(result: Comparison) -> Iterator[Remark]:
+    a, b = result.a.rows_used, result.b.rows_used
+    parts = [
+        f"{what}: {in_a:,} and {in_b:,}"
+        for what, in_a, in_b, is_shown in [
+            (f"the AUC and the {result.unit}s shown", a.auc, b.auc, True),
+            ("descriptions", a.descriptions, b.descriptions, bool(result.changed)),
+            ("the search for copies", a.copies, b.copies, True),
+        ]
+        if is_shown and in_a + in_b < result.a.rows + result.b.rows
+    ]
+    if parts:
+        unit = result.unit
+        text = (
+            f"The p-values count every {unit}. Random {unit}s of A and B serve {'; '.join(parts)}."
+        )
+        yield Remark("Sampled", text)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(map(name, names[:MOST_NAMES])) + more
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
