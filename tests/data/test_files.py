@@ -67,9 +67,26 @@ def test_the_encoding_changes_nothing(write, frame, encoding, assert_same):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("utf-8", "é"),
+        ("cp1252", "é"),
+        ("cp1252", "µg °C"),
+        ("cp1251", "Москва"),
+        ("cp932", "東京都"),
+        ("utf-16-be", "é"),
+    ],
+)
+def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
+    path = write("a,b\n" + f"{word},1\n" * 20, encoding=encoding)
+    assert as_table(path).columns[0].levels == (word,)
+
+
+@pytest.mark.parametrize(
     ("text", "names", "rows"),
     [
         ("a\n1,5\n2,25\n", ["a"], [[1.5], [2.25]]),
+        ('a\n1,5e-05\n""\n2,5\n', ["a"], [[1.5e-5], [np.nan], [2.5]]),
         ("a\n1\n\n3\n", ["a"], [[1], [np.nan], [3]]),
         ("1.5 2\n3 4\n", ["0", "1"], [[1.5, 2], [3, 4]]),
         ("2020,2021\n3,4\n", ["2020", "2021"], [[3, 4]]),

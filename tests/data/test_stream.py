@@ -17,7 +17,7 @@ def streaming(monkeypatch):
     def start(rows=64):
         monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
         monkeypatch.setattr("mercer.data.source.KEPT_BYTES", 0)
-        monkeypatch.setattr("mercer.data.files.BLOCK_BYTES", 2_000)
+        monkeypatch.setattr("mercer.data.delimited.BLOCK_BYTES", 2_000)
         monkeypatch.setattr("mercer.data.sample.BATCH_ROWS", rows)
 
     return start

@@ -25,13 +25,17 @@ NUMBER = re.compile(
     r"(?P<closing>\)?)"
 )
 DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 YEAR_LAST = re.compile(r"([0-3]?\d)[-/.]([0-3]?\d)[-/.](?:\d{4}|\d\d)\b")
 TIMESTAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?:[12]\d{3}[-/.][01]?\d[-/.][0-3]?\d|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
     r"|[0-3]?\d[-/][0-3]?\d[-/](?:\d{4}|\d\d)|[0-3]?\d\.[01]?\d\.\d{4}|[0-3]\d\.[01]\d\.\d\d"
     rf"|[0-3]?\d(?:st|nd|rd|th|\.)?[- /]?{MONTH}[- /,]*(?:\d{{4}}|\d\d)"
+    rf"|(?:19|20)\d\d[- ]{MONTH}|{MONTH}[- ](?:19|20)\d\d"
     rf"|{MONTH} [0-3]?\d(?:st|nd|rd|th)?,? \d{{4}})"
     r"(?:(?:t|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+][\d:]{2,5})?)?"
 )
@@ -110,10 +114,10 @@ def date_order(text: str) -> str:
 
 def seconds_since_1970(text: str, *, day_first: bool) -> float:
     """The moment that a timestamp names, in UTC if it names no zone. NaN if there is none."""
-    from dateutil.parser import parse
+    from dateutil.parser import parse  # type: ignore[import-untyped, unused-ignore]
 
     try:
-        moment = parse(
+        moment: datetime = parse(
             text, default=datetime(1970, 1, 1), dayfirst=day_first and bool(date_order(text))
         )
     except (ValueError, OverflowError):

@@ -1,13 +1,9 @@
-"""The readers of files: Arrow for Parquet and CSV, DuckDB for JSON, calamine for workbooks."""
+"""The readers of files: Arrow for Parquet, DuckDB for JSON, calamine for workbooks."""
 
-import csv
 import glob
-import io
-import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from mercer.data.buffers import Array, Records, from_numpy, from_texts
-from mercer.data.layout import Layout, body_rows, find_layout, find_separator
+from mercer.data.layout import Layout, body_rows, find_layout
 from mercer.data.parts import Part, numbered
+from mercer.data.paths import is_gzip
 from mercer.data.sample import batch_rows
 from mercer.inputs import Integers
 
-PREFIX_BYTES = 1 << 20
-BLOCK_BYTES = 1 << 22
 LAYOUT_ROWS = 2_000
-ENCODINGS = [
-    "ascii",
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "cp932",
-]
 
 
 class ParquetPart(Part):
@@ -125,62 +109,6 @@ class GridPart(TextPart):
             yield batch.columns, rows
 
 
-class CsvPart(GridPart):
-    def __init__(self, path: Path) -> None:
-        from charset_normalizer import from_bytes
-
-        with _open_bytes(path) as stream:
-            prefix = stream.read(PREFIX_BYTES)
-        if len(prefix) == PREFIX_BYTES and b"\0" not in prefix:
-            prefix = prefix[: prefix.rfind(b"\n")]
-        csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
-        decoded = from_bytes(prefix, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-        if decoded is None:
-            raise ValueError(f"{path} is not text in a known encoding; save it as UTF-8")
-        self.encoding = "utf8" if decoded.encoding in ("ascii", "utf_8") else decoded.encoding
-        lines = list(islice(io.StringIO(str(decoded).lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
-        self.separator = find_separator(lines)
-        # Spark and MySQL write a quote inside a cell as \", where others double it.
-        self.escape = "\\" if re.search(r'\\"[^,;|\t\n"]', "".join(lines)) else None
-        reader = csv.reader(lines, delimiter=self.separator, escapechar=self.escape)
-        rows = [(row, reader.line_num) for row in reader]
-        layout = find_layout([row for row, _ in rows], str(path))
-        self.skipped_lines = rows[layout.start - 1][1] if layout.start else 0
-        self.has_body = len(rows) > layout.start
-        super().__init__(path, layout)
-
-    def grid(self) -> Iterator[Records]:
-        from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
-
-        if not self.has_body:
-            return
-        names = [str(place) for place in range(self.layout.width)]
-        reading = ReadOptions(
-            use_threads=False,
-            block_size=BLOCK_BYTES * min(1 + self.layout.width // 100, 4),
-            skip_rows=self.skipped_lines,
-            column_names=names,
-            encoding=self.encoding,
-        )
-        parsing = ParseOptions(
-            delimiter=self.separator,
-            escape_char=self.escape or False,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: (
-                "error" if row.text.strip(f" \t\x1a{self.separator}") else "skip"
-            ),
-        )
-        converting = ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            include_columns=[names[place] for place in self.layout.places],
-        )
-        with _open_bytes(self.path) as stream:
-            yield from open_csv(stream, reading, parsing, converting)
-
-
 class SheetPart(GridPart):
     """The first visible sheet of a workbook that has a table in it."""
 
@@ -233,14 +161,6 @@ class JsonPart(TextPart):
         with duckdb.connect(config={**offline, "temp_directory": ""}) as connection:
             connection.execute("SET enable_progress_bar=false")
             yield connection.sql(f"FROM read_json({file}, {options})")
-
-
-def is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _open_bytes(path: Path) -> Any:
-    return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
 
 
 def _literal(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -32,7 +33,7 @@ class Field:
     words: tuple[str, ...] = ()
     whole: bool = False
     dtype: str = ""
-    epoch: tuple[float, float] | None = None
+    epoch: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,7 @@ class Form:
         stored = json.loads(text)
         if (version := stored.pop("format_version", None)) != FORMAT_VERSION:
             raise ValueError(f"the stored columns have format {version}, not {FORMAT_VERSION}")
-        fields = (
-            Field(
-                **{key: tuple(one) if isinstance(one, list) else one for key, one in field.items()}
-            )
-            for field in stored.pop("fields")
-        )
+        fields = (Field(**one | {"words": tuple(one["words"])}) for one in stored.pop("fields"))
         return cls(fields=tuple(fields), **stored)
 
     def _array(self, values: Floats) -> Data:

@@ -16,7 +16,7 @@ from mercer.inputs import Integers
 
 MARGIN = 30
 """The most rows of title, or of footer, that are looked for."""
-NUMBER_WITH_COMMA = re.compile(r"-?[\d.]+(,\d+)?\s*")
+ONE_CELL = re.compile(r"[^,]*|[-+]?[\d.]+,\d+([eE][-+]?\d+)?\s*")
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -47,9 +47,7 @@ def find_separator(lines: list[str]) -> str:
     if 2 * agreeing(best) < len(list(csv.reader(lines))):
         is_spaced = agreeing(" ") == len(lines) > 0 and _are_numbers(lines[-1].split())
         return " " if is_spaced else ","
-    is_one_column = (
-        lines and "," not in lines[0] and all(map(NUMBER_WITH_COMMA.fullmatch, lines[1:]))
-    )
+    is_one_column = lines and "," not in lines[0] and all(map(ONE_CELL.fullmatch, lines[1:]))
     return ";" if best == "," and is_one_column else best
 
 

@@ -64,6 +64,10 @@ def file_format(path: Path) -> str | None:
     return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def is_array_file(location: str | os.PathLike[str]) -> bool:
     path = Path(location).expanduser()
     return file_format(path) == "npy" and path.is_file()

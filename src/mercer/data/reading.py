@@ -111,7 +111,7 @@ def _keys(sources: Sequence[Source], wanted: Wanted, option: str) -> list[str]:
 def _grouping(sources: Sequence[Source], groups: str) -> Grouping:
     name, _, period = groups.rpartition(":")
     if column_key(groups) in sources[0].names or column_key(name) not in sources[0].names:
-        return Grouping(*_keys(sources, [groups], "groups"))
+        return Grouping(_keys(sources, groups, "groups")[0])
     if (period := period.strip().lower()) not in PERIODS:
         raise ValueError(
             f"the period in groups must be one of {', '.join(PERIODS)}, not {period!r}"

@@ -1,6 +1,6 @@
 """A table, in memory or in any number of files, as pieces that can be read again and again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +11,28 @@ from mercer.data.arrays import is_frame
 from mercer.data.buffers import from_numpy
 from mercer.data.choice import listed
 from mercer.data.columns import distinct_labels
-from mercer.data.files import CsvPart, JsonPart, ParquetPart, SheetPart, TextPart, is_gzip
+from mercer.data.delimited import CsvPart
+from mercer.data.files import JsonPart, ParquetPart, SheetPart, TextPart
 from mercer.data.parts import ArrayPart, FramePart, Part, Piece
-from mercer.data.paths import file_format, find_files, is_path, load_array, partition_values
+from mercer.data.paths import (
+    file_format,
+    find_files,
+    is_gzip,
+    is_path,
+    load_array,
+    partition_values,
+)
 from mercer.inputs import Data, as_matrix
 
 KEPT_BYTES = 1 << 26
 """Text files up to this size in all are parsed once, and kept."""
-READERS = {"csv": CsvPart, "parquet": ParquetPart, "json": JsonPart, "sheet": SheetPart}
+READERS: dict[str, Callable[[Path], Part]] = {
+    "csv": CsvPart,
+    "parquet": ParquetPart,
+    "json": JsonPart,
+    "sheet": SheetPart,
+    "npy": lambda path: ArrayPart(load_array(path), str(path)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +84,8 @@ class Source:
 def open_source(data: Data, name: str) -> Source:
     """Any input as a source. Files are opened, and little more than their headers is read."""
     if not is_path(data):
-        part = FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
-        return Source(name, [part], part.names)
+        only = FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
+        return Source(name, [only], only.names)
     files = find_files(data)
     size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
     parts = [_open_file(file, keep=size <= KEPT_BYTES) for file in files]
@@ -110,7 +124,7 @@ def naming(name: str) -> Iterator[None]:
 def _open_file(path: Path, *, keep: bool) -> Part:
     kind = file_format(path) or "csv"
     with naming(str(path)):
-        part = ArrayPart(load_array(path), str(path)) if kind == "npy" else READERS[kind](path)
+        part = READERS[kind](path)
     if isinstance(part, TextPart):
         part.keep = keep or kind == "sheet"
     return part

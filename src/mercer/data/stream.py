@@ -67,7 +67,7 @@ class TableSample(Sample):
         def store(batch: Batch) -> None:
             span = slice(batch.start, batch.start + len(batch.values))
             values[span] = batch.values
-            if groups is not None:
+            if groups is not None and batch.groups is not None:
                 groups[span] = batch.groups
 
         for _ in self.map(store):

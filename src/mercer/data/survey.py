@@ -53,7 +53,7 @@ class Tally:
         self.categorical |= pa.types.is_dictionary(array.type) and not is_text(array)
         if not self.as_text and (typed := typed_values(array)):
             meaning, values = typed
-            self.meanings[meaning] += len(values) - np.count_nonzero(np.isnan(values))
+            self.meanings[meaning] += len(values) - int(np.count_nonzero(np.isnan(values)))
             if meaning == "number":
                 self._add_numbers(values)
         elif self.as_text or is_text(array):

@@ -1,0 +1,110 @@
+"""CSV and TSV files, plain or gzipped, in any common encoding. Arrow parses them."""
+
+import csv
+import io
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from mercer.data.buffers import Records
+from mercer.data.files import LAYOUT_ROWS, GridPart
+from mercer.data.layout import find_layout, find_separator
+from mercer.data.paths import is_gzip
+
+PREFIX_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 22
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+NARROW_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp932"]
+
+
+class CsvPart(GridPart):
+    def __init__(self, path: Path) -> None:
+        encoding, text = _decoded_prefix(path)
+        lines = list(islice(io.StringIO(text.lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
+        csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
+        self.separator = find_separator(lines)
+        # Spark and MySQL write a quote inside a cell as \", where others double it.
+        self.escape = "\\" if re.search(r'\\"[^,;|\t\n"]', "".join(lines)) else None
+        reader = csv.reader(lines, delimiter=self.separator, escapechar=self.escape)
+        rows = [(row, reader.line_num) for row in reader]
+        layout = find_layout([row for row, _ in rows], str(path))
+        self.skipped_lines = rows[layout.start - 1][1] if layout.start else 0
+        self.has_body = len(rows) > layout.start
+        super().__init__(path, layout)
+        if encoding != "utf8":
+            self.path = self._utf8_copy(encoding)
+
+    def _utf8_copy(self, encoding: str) -> Path:
+        # Arrow would decode on a thread of its own, which aborts Python if it outlives an error.
+        with (
+            io.TextIOWrapper(_open_bytes(self.path), encoding, newline="") as original,
+            tempfile.NamedTemporaryFile("w", encoding="utf8", newline="", delete=False) as copy,
+        ):
+            weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
+            shutil.copyfileobj(original, copy)
+        return Path(copy.name)
+
+    def grid(self) -> Iterator[Records]:
+        from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
+
+        if not self.has_body:
+            return
+        names = [str(place) for place in range(self.layout.width)]
+        reading = ReadOptions(
+            use_threads=False,
+            block_size=BLOCK_BYTES * min(1 + self.layout.width // 100, 4),
+            skip_rows=self.skipped_lines,
+            column_names=names,
+        )
+        parsing = ParseOptions(
+            delimiter=self.separator,
+            escape_char=self.escape or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: (
+                "error" if row.text.strip(f" \t\x1a{self.separator}") else "skip"
+            ),
+        )
+        converting = ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            include_columns=[names[place] for place in self.layout.places],
+        )
+        with _open_bytes(self.path) as stream:
+            yield from open_csv(stream, reading, parsing, converting)
+
+
+def _open_bytes(path: Path) -> Any:
+    return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
+
+
+def _decoded_prefix(path: Path) -> tuple[str, str]:
+    """A file's encoding, and its first megabyte as text."""
+    from charset_normalizer import from_bytes
+
+    with _open_bytes(path) as stream:
+        prefix = stream.read(PREFIX_BYTES)
+    is_wide = b"\0" in prefix[:100]
+    if len(prefix) == PREFIX_BYTES and not is_wide:
+        prefix = prefix[: prefix.rfind(b"\n")]
+    candidates = WIDE_ENCODINGS if is_wide else NARROW_ENCODINGS
+    matches = from_bytes(
+        prefix, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False
+    )
+    if (best := matches.best()) is None:
+        raise ValueError(f"{path} is not text in a known encoding; save it as UTF-8")
+    # A table is too unlike prose for the scores alone, so the two common encodings come first.
+    found = {name: match for match in matches for name in match.could_be_from_charset}
+    if "utf_8" in found:
+        return "utf8", str(found["utf_8"])
+    if "cp1252" in found and best.coherence <= found["cp1252"].coherence + 0.1:
+        return "cp1252", str(found["cp1252"])
+    return best.encoding, str(best)
