@@ -1,11 +1,14 @@
 """A kernel's explicit feature map, by Nyström's method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from mercer.embedding.interval import subsample
-from mercer.engine.reductions import matrix, product
+from mercer.embedding.nystrom import Basis, solve_lower
+from mercer.embedding.smoother import spectrum
+from mercer.engine.reductions import product
 from mercer.inputs import Data, Floats, Names, as_rows, check_count, check_same_width, column_names
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 
@@ -25,6 +28,18 @@ class FeatureMap:
     landmarks: Floats = field(repr=False)
     projection: Floats = field(repr=False)
     columns: Names = field(default=None, repr=False)
+
+    @classmethod
+    def fit(cls, kernel: Kernel, candidates: Floats, rank: int) -> Self:
+        """The principal components of Nyström's features on checked rows."""
+        basis = Basis.among(kernel, candidates)
+        features = basis.features(candidates)
+        squares = features.T @ features / len(candidates)
+        values, vectors = (
+            part[..., ::-1][..., :rank] for part in spectrum(squares, squares.trace())
+        )
+        projection = solve_lower(basis.factor, vectors, transposed=True)
+        return cls(kernel, values, basis.landmarks, projection)
 
     def __call__(self, x: Data) -> Floats:
         rows = as_rows(x, "x", columns=self.columns)
@@ -50,11 +65,7 @@ def feature_map(kernel: KernelLike, x: Data, *, rank: int = 100) -> FeatureMap:
     check_count(min(rank, len(rows)), "rank", maximum=MOST_FEATURES)
     kernel = as_kernel(kernel).fitted(rows)
     few = subsample(rows, max(LANDMARKS, 2 * rank), np.random.default_rng(0))
-    landmarks = few.astype(np.float64)
-    values, vectors = np.linalg.eigh(matrix(kernel, landmarks))
-    above_rounding = values > values[-1] * len(values) * np.finfo(float).eps
-    kept = np.flatnonzero(above_rounding)[::-1][:rank]
-    if len(kept) == 0:
+    fitted = FeatureMap.fit(kernel, few, rank)
+    if len(fitted.eigenvalues) == 0:
         raise ValueError(f"kernel {kernel!r} has no positive eigenvalue on x, and so no features")
-    projection = vectors[:, kept] / np.sqrt(values[kept])
-    return FeatureMap(kernel, values[kept] / len(landmarks), landmarks, projection, column_names(x))
+    return replace(fitted, columns=column_names(x))

@@ -4,6 +4,7 @@ With equal weights and no intercept b, its coefficients solve (K + nλI) β = y.
 rows are checked, weights are positive, and y is rows × outputs in float64.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -20,7 +21,9 @@ Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
 
 # A smaller λ, in units of k(x, x), is lost in the rounding of the system that it should steady.
-LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-12
+LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-11
+# From this many rows for each right-hand side, refining is quicker than a factor in float64.
+REFINE_FROM = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class RidgeFit:
     ridge: float
     error: float | None
     """The cross-validated mean squared error, summed over outputs, if λ was chosen."""
-    factors: tuple[Floats, ...] = field(repr=False)
+    factors: Sequence[Floats] = field(repr=False)
     """Lower triangles whose product T has T Tᵀ equal to the system's matrix."""
 
     def __call__(self, x: Floats) -> Floats:
@@ -42,11 +45,7 @@ class RidgeFit:
 
     def solve(self, right: Floats) -> Floats:
         """(K + nλI)⁻¹ B, or with landmarks (KₘₙKₙₘ / n + λKₘₘ)⁻¹ B, for a fit with no intercept."""
-        for factor in self.factors:
-            right = solve_lower(factor, right)
-        for factor in reversed(self.factors):
-            right = solve_lower(factor, right, transposed=True)
-        return right
+        return _solve(self.factors, right)
 
 
 def fit_ridge(
@@ -58,19 +57,23 @@ def fit_ridge(
     landmarks: Floats | None = None,
     weights: Floats | None = None,
     intercept: bool = True,
+    keep_factors: bool = False,
 ) -> RidgeFit:
     """The exact fit, or Nyström's on the rows `landmarks`.
 
     λ is chosen by leave-one-out, or with landmarks by generalised cross-validation.
+    `RidgeFit.solve` needs `keep_factors`.
     """
     shares = as_shares(weights, len(x))
     offset = shares @ y if intercept else np.zeros(y.shape[1])
     if landmarks is None:
-        fit = _fit_exactly(kernel, x, y - offset, shares, ridge, intercept)
+        fit = _fit_exactly(kernel, x, y - offset, shares, ridge, intercept, keep_factors)
     else:
         basis = Basis.among(kernel, landmarks)
         fit = fit_sums(basis, basis.sums(x, y - offset, weights), ridge=ridge, intercept=intercept)
-    return replace(fit, intercept=fit.intercept + offset)
+    return replace(
+        fit, intercept=fit.intercept + offset, factors=fit.factors if keep_factors else ()
+    )
 
 
 def fit_sums(basis: Basis, sums: Sums, *, ridge: Ridge = None, intercept: bool = True) -> RidgeFit:
@@ -91,29 +94,65 @@ def fit_sums(basis: Basis, sums: Sums, *, ridge: Ridge = None, intercept: bool =
         left = np.maximum(spread - level @ level - explained, 1e-14 * spread)
         spare = np.maximum(1 - (gains.sum(axis=1) + intercept) / sums.count, 1e-9)
         ridges, error = _best(ridges, left / spare**2)
-    factor = _cholesky(covariance, ridges[0], basis.kernel)
-    slopes = solve_lower(factor, solve_lower(factor, cross), transposed=True)
+    np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
+    factor = _cholesky(covariance, basis.kernel)
+    slopes = _solve([factor], cross)
     coefficients = solve_lower(basis.factor, slopes, transposed=True)
     parts = basis.kernel, basis.landmarks, coefficients, level - mean @ slopes
     return RidgeFit(*parts, float(ridges[0]), error, (basis.factor, factor))
 
 
 def _fit_exactly(
-    kernel: Kernel, x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool
+    kernel: Kernel, x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool, keep: bool
 ) -> RidgeFit:
-    gram = matrix(kernel, x)
-    ridges, error = _candidates(ridge, shares @ np.abs(gram.diagonal()) or 1.0, LEAST_EXACT), None
+    system = matrix(kernel, x)
+    size = float(shares @ np.abs(system.diagonal())) or 1.0
+    ridges, error = _candidates(ridge, size, LEAST_EXACT), None
     if not isinstance(ridge, float):
-        smoother = Smoother.from_gram(gram, shares, intercept=intercept)
+        smoother = Smoother.from_gram(system, shares, intercept=intercept)
         ridges, error = _best(ridges, smoother.errors(y, ridges).sum(axis=1))
-    factor = _cholesky(gram, ridges[0] / shares, kernel)
-    halves = solve_lower(factor, np.column_stack([y, np.ones(len(y))]))
-    targets, ones = halves[:, :-1], halves[:, -1]
-    level = intercept * (ones @ targets) / (ones @ ones)
-    coefficients = solve_lower(factor, targets - np.outer(ones, level), transposed=True)
-    return RidgeFit(
-        kernel, x.astype(float), coefficients, level, float(ridges[0]), error, (factor,)
-    )
+    np.fill_diagonal(system, system.diagonal() + ridges[0] / shares)
+    right = np.column_stack([y, np.ones(len(y))])
+    single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridges[0] > 2e-7 * size
+    solution, factors = _refined(system, right) if single else None, []
+    if solution is None:
+        factors = [_cholesky(system, kernel)]
+        solution = _solve(factors, right)
+    of_targets, of_ones = solution[:, :-1], solution[:, -1]
+    level = intercept * of_targets.sum(axis=0) / of_ones.sum()
+    parts = kernel, x.astype(float), of_targets - np.outer(of_ones, level), level
+    return RidgeFit(*parts, float(ridges[0]), error, factors)
+
+
+def _refined(system: Floats, right: Floats) -> Floats | None:
+    """The solution to float64's precision from a factor in float32, which takes half the time.
+
+    None if the system is too near singular for that.
+    """
+    size = system.diagonal().max()
+    if not 1e-20 < size < 1e20:
+        return None
+    # The constant is below float32's precision, and keeps slow denormals out of the factor.
+    single = np.add(system, 1e-10 * size, out=np.empty(system.shape, np.float32))
+    factor, failed = linalg.lapack.spotrf(single.T, lower=True, clean=False, overwrite_a=True)
+    solution, residual, previous = np.zeros_like(right), right, np.inf
+    while not failed:
+        heights = np.abs(residual).max(axis=0) + np.finfo(float).tiny
+        step = _solve([factor], (residual / heights).astype(np.float32)) * heights
+        solution += step
+        change = (np.abs(step).max(axis=0) / (np.abs(solution).max(axis=0) + 1e-300)).max()
+        if change < 1e-11 or not change < previous / 4:
+            return solution if change < 1e-9 else None
+        residual, previous = right - np.column_stack([system @ one for one in solution.T]), change
+    return None
+
+
+def _solve(factors: Sequence[Floats], right: Floats) -> Floats:
+    for factor in factors:
+        right = solve_lower(factor, right)
+    for factor in reversed(factors):
+        right = solve_lower(factor, right, transposed=True)
+    return right
 
 
 def _candidates(ridge: Ridge, size: float, least: float) -> Floats:
@@ -124,9 +163,8 @@ def _best(ridges: Floats, errors: Floats) -> tuple[Floats, float]:
     return ridges[[errors.argmin()]], float(errors.min())
 
 
-def _cholesky(system: Floats, ridge: float | Floats, kernel: Kernel) -> Floats:
-    """The lower factor of `system` with `ridge` added to its diagonal, in its place."""
-    np.fill_diagonal(system, system.diagonal() + ridge)
+def _cholesky(system: Floats, kernel: Kernel) -> Floats:
+    """The lower factor of `system`, in its place."""
     factor, failed = linalg.lapack.dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
     if failed:
         raise ValueError(

@@ -1,0 +1,131 @@
+"""Several samples of any sizes, each called a bag, held end to end in one array."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer.inputs import (
+    Data,
+    Floats,
+    Integers,
+    Names,
+    as_rows,
+    check_same_width,
+    first_column_names,
+    is_table,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Bags:
+    """Bag b is the checked rows from edges[b] to edges[b + 1]."""
+
+    rows: Floats
+    edges: Integers
+    columns: Names = None
+
+    @property
+    def sizes(self) -> Integers:
+        return np.diff(self.edges)
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def take(self, positions: Integers) -> "Bags":
+        """The bags at `positions`."""
+        return _joined(
+            [self.rows[slice(*self.edges[at : at + 2])] for at in positions], self.columns
+        )
+
+
+def as_bags(bags: Data, *, columns: Names = None) -> Bags:
+    """A list of arrays or tables, checked. Tables' columns are put in `columns`' order."""
+    if is_table(bags) or isinstance(bags, str) or not isinstance(bags, Iterable):
+        raise TypeError(
+            f"bags must be a list of arrays or tables, not one {type(bags).__name__}; "
+            "mercer.split_bags makes that list from one long table"
+        )
+    named = dict(bags if isinstance(bags, Mapping) else enumerate(bags))
+    if not named:
+        raise ValueError("bags is empty; give at least one bag of rows")
+    columns = columns or first_column_names(*named.values())
+    rows = {f"bag {key!r}": bag for key, bag in named.items()}
+    rows = {name: as_rows(bag, name, columns=columns) for name, bag in rows.items()}
+    for neighbours in pairwise(rows.items()):
+        check_same_width(dict(neighbours))
+    return _joined(list(rows.values()), columns)
+
+
+def _joined(bags: list[Floats], columns: Names) -> Bags:
+    return Bags(np.concatenate(bags), np.cumsum([0, *map(len, bags)]), columns)
+
+
+class SplitBags(NamedTuple):
+    """The bags of a long table, the value that names each, and its target if one was asked for."""
+
+    bags: list[Any]
+    names: NDArray[Any]
+    y: NDArray[Any] | None
+
+
+def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
+    """One bag for each value of the column `by`, in the order in which the values first appear.
+
+    Parameters
+    ----------
+    table : pandas, Polars or Arrow table
+        Each bag is a table of the same kind, without the columns `by` and `target`.
+    by : str
+    target : str, optional
+        A column with one value in each bag, which is returned as `y`.
+
+    Examples
+    --------
+    >>> import pyarrow
+    >>> pupils = pyarrow.table({"school": [7, 3, 7], "mark": [12, 9, 15], "fee": [40, 0, 40]})
+    >>> bags, names, y = split_bags(pupils, "school", target="fee")
+    >>> bags[0].to_pydict(), names, y
+    ({'mark': [12, 15]}, array([7, 3]), array([40,  0]))
+    """
+    import narwhals
+
+    if not is_table(table):
+        raise TypeError(
+            f"table must be a pandas, Polars or Arrow table, not {type(table).__name__}"
+        )
+    frame = narwhals.from_native(table, eager_only=True)
+    keys, places = _distinct(frame, by, "by")
+    order = np.argsort(places, kind="stable")
+    edges = np.cumsum([0, *np.bincount(places)])
+    y = None
+    if target is not None:
+        values, codes = _distinct(frame, target, "target")
+        firsts = codes[order[edges[:-1]]]
+        if len(mixed := places[codes != firsts[places]]):
+            raise ValueError(
+                f"target {target!r} has several values where {by!r} is "
+                f"{keys.tolist()[mixed[0]]!r}; a bag needs one, such as their mean"
+            )
+        y = values[firsts]
+    rest = frame.drop([name for name in frame.columns if name in (by, target)])[order]
+    return SplitBags([rest[a:b].to_native() for a, b in pairwise(edges.tolist())], keys, y)
+
+
+def _distinct(frame: Any, column: str, argument: str) -> tuple[NDArray[Any], Integers]:
+    """A column's values in order of appearance, and the place of each row's among them."""
+    if column not in frame.columns:
+        raise ValueError(f"{argument} is {column!r}, but the table's columns are {frame.columns}")
+    series = frame.get_column(column)
+    values = series.to_numpy()
+    missing = series.is_null().to_numpy() if series.null_count() else values != values
+    if len(blank := np.flatnonzero(missing)):
+        raise ValueError(
+            f"column {column!r} is blank at row {blank[0]}; drop that row or fill it in"
+        )
+    seen: dict[Any, int] = {}
+    places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
+    return values[np.unique(places, return_index=True)[1]], places

@@ -1,0 +1,1 @@
+"""Estimators in scikit-learn's form: regression, conditional distributions, learning on bags."""

@@ -1,0 +1,95 @@
+"""Bags of rows as vectors, for any estimator to learn from."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mercer.embedding.bags import Bags, as_bags
+from mercer.inputs import Data, Floats
+from mercer.kernels.base import KernelLike
+from mercer.kernels.formulas import kernel_or_default
+from mercer.learn.bag_maps import LandmarkMap
+from mercer.learn.base import (
+    KernelEstimator,
+    LandmarksOption,
+    RandomState,
+    generator,
+    landmark_count,
+)
+from mercer.learn.scaling import Scaling
+
+LANDMARKS = 512
+
+
+class BagEstimator(KernelEstimator):
+    """An estimator whose inputs are bags. Their columns are scaled unless `kernel` is given."""
+
+    kernel: KernelLike | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+    def _fit_bags(self, bags: Bags) -> Bags:
+        self._note_columns(bags.rows, bags.columns)
+        self._scaling = Scaling.standard(bags.rows) if self.kernel is None else Scaling()
+        return replace(bags, rows=self._scaling(bags.rows))
+
+    def _new_bags(self, bags: Data) -> Bags:
+        check_is_fitted(self)
+        given = as_bags(bags, columns=self._columns)
+        return replace(given, rows=self._scaling(self._same_width(given.rows, "each bag")))
+
+
+class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BagEstimator):  # type: ignore[misc]
+    """Each bag's mean of a kernel's feature map. Distances between these vectors are MMDs.
+
+    Parameters
+    ----------
+    kernel : kernel or function, optional
+        The kernel on rows. By default the columns are scaled, and it is `Gaussian()`.
+    landmarks : "auto", int or None
+        How many of the training rows span the features: 512 for "auto", and all for None. There
+        are fewer features where some of these add nothing to the others.
+    random_state : int or generator, optional
+        Draws the landmarks. By default the draw is fixed.
+
+    Examples
+    --------
+    >>> from mercer import Linear
+    >>> MeanEmbeddingFeatures(Linear()).fit_transform([[1, 3], [4], [5, 6, 10]])
+    array([[2.],
+           [4.],
+           [7.]])
+    """
+
+    def __init__(
+        self,
+        kernel: KernelLike | None = None,
+        *,
+        landmarks: LandmarksOption = "auto",
+        random_state: RandomState = None,
+    ) -> None:
+        self.kernel = kernel
+        self.landmarks = landmarks
+        self.random_state = random_state
+
+    def fit(self, bags: Data, y: Data = None) -> Self:
+        """Choose the scales, the bandwidth and the landmarks from a list of arrays or tables."""
+        scaled = self._fit_bags(as_bags(bags))
+        rows = len(scaled.rows)
+        count = landmark_count(rows if self.landmarks is None else self.landmarks, rows, LANDMARKS)
+        self.kernel_ = kernel_or_default(self.kernel).fitted(scaled.rows)
+        self._map = LandmarkMap.fit(
+            self.kernel_, scaled, count or rows, generator(self.random_state)
+        )
+        self._n_features_out = len(self._map.basis.landmarks)
+        return self
+
+    def transform(self, bags: Data) -> Floats:
+        """One row of features for each bag."""
+        scaled = self._new_bags(bags)
+        return self._map(scaled)

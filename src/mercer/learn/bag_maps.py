@@ -1,0 +1,65 @@
+"""Bags of rows as vectors whose dot products are those of their mean embeddings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from mercer.embedding.bags import Bags
+from mercer.embedding.nystrom import Basis, pivoted_cholesky, solve_lower
+from mercer.embedding.pairwise import inner_products
+from mercer.engine.groups import group_sums
+from mercer.inputs import Floats
+from mercer.kernels.base import Kernel
+from mercer.kernels.dense import squared_norms
+
+BagMap: TypeAlias = Callable[[Bags], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkMap:
+    """Each bag's mean of Nyström's features. Its cost is rows × landmarks."""
+
+    basis: Basis
+
+    @classmethod
+    def fit(cls, kernel: Kernel, bags: Bags, count: int, rng: np.random.Generator) -> Self:
+        """Landmarks drawn evenly from the bags, so that a few large ones cannot take them all."""
+        odds = np.repeat(1 / bags.sizes, bags.sizes) / len(bags)
+        chosen = rng.choice(len(odds), min(count, len(odds)), replace=False, p=odds)
+        return cls(Basis.among(kernel, bags.rows[chosen]))
+
+    def __call__(self, bags: Bags) -> Floats:
+        sums = group_sums(self.basis.kernel, bags.rows, bags.edges, self.basis.landmarks)
+        return solve_lower(self.basis.factor, sums.T / bags.sizes).T
+
+
+@dataclass(frozen=True, eq=False)
+class ExactMap:
+    """Coordinates in the span of the training bags' embeddings, then the distance from that span.
+
+    Products with a training bag's vector, and distances from it, are exact.
+    """
+
+    kernel: Kernel
+    spanning: Bags
+    factor: Floats
+
+    @classmethod
+    def fit(cls, kernel: Kernel, bags: Bags) -> tuple[Self, Floats]:
+        """The map, and the vectors of `bags` themselves."""
+        features, order = pivoted_cholesky(inner_products(kernel, bags))
+        rank = features.shape[1]
+        vectors = np.pad(features[np.argsort(order)], [(0, 0), (0, 1)])
+        return cls(kernel, bags.take(order[:rank]), features[:rank]), vectors
+
+    def __call__(self, bags: Bags) -> Floats:
+        known = self.spanning
+        sums = group_sums(self.kernel, bags.rows, bags.edges, known.rows, y_edges=known.edges)
+        inside = solve_lower(self.factor, sums.T / np.outer(known.sizes, bags.sizes)).T
+        each = (bags.rows[start:stop] for start, stop in pairwise(bags.edges))
+        own = [inner_products(self.kernel, Bags(rows, np.array([0, len(rows)]))) for rows in each]
+        outside = np.maximum(np.ravel(own) - squared_norms(inside), 0)
+        return np.column_stack([inside, np.sqrt(outside)])

@@ -1,0 +1,176 @@
+"""What the estimators share: kernels as nested parameters, and the checks of their arguments."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass, replace
+from numbers import Real
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from mercer.embedding.ridge import Ridge
+from mercer.inputs import (
+    Data,
+    Floats,
+    Names,
+    as_number,
+    as_rows,
+    check_choice,
+    check_count,
+    column_names,
+    is_table,
+)
+from mercer.kernels.base import Combination, Kernel
+from mercer.kernels.formulas import kernel_or_default
+
+RidgeOption: TypeAlias = float | Iterable[float] | Literal["auto"]
+LandmarksOption: TypeAlias = int | Literal["auto"] | None
+RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+MOST_EXACT_ROWS, MOST_LANDMARKS = 40_000, 20_000
+
+
+class KernelEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator whose kernels' fields are parameters, such as `kernel__bandwidth`."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, and if `deep` the fields of those that are kernels."""
+        parameters = super().get_params(deep)
+        return dict(_with_fields(parameters) if deep else parameters)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters. A field of a kernel that is None is set on `Gaussian()`."""
+        nested = [key for key in parameters if key.partition("__")[0].endswith("kernel")]
+        fields_to_set = {key: parameters.pop(key) for key in nested if "__" in key}
+        super().set_params(**parameters)
+        for key, value in fields_to_set.items():
+            name, path = key.split("__", 1)
+            kernel = kernel_or_default(getattr(self, name, None), name)
+            if (changed := _changed(kernel, path, value)) is None:
+                known = [key for key, _ in _with_fields({name: kernel})][1:]
+                raise ValueError(f"Invalid parameter {key!r}: {kernel!r} has only {known}")
+            super().set_params(**{name: changed})
+        return self
+
+    def _fit_rows(self, X: Data) -> Floats:
+        rows = _as_features(X, None)
+        self._note_columns(rows, column_names(X))
+        return rows
+
+    def _new_rows(self, X: Data) -> Floats:
+        check_is_fitted(self)
+        if self.n_features_in_ == 1 and not is_table(X) and np.ndim(X) < 2:
+            X = np.reshape(X, (-1, 1))
+        return self._same_width(_as_features(X, self._columns), "X")
+
+    def _note_columns(self, rows: Floats, columns: Names) -> None:
+        self.n_features_in_, self._columns = rows.shape[1], columns
+        vars(self).pop("feature_names_in_", None)
+        if columns:
+            self.feature_names_in_ = np.array(columns, dtype=object)
+
+    def _same_width(self, rows: Floats, name: str) -> Floats:
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return rows
+
+
+def _with_fields(parameters: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in parameters.items():
+        yield name, value
+        if isinstance(value, Kernel) and is_dataclass(value):
+            parts = {f"{name}__{part.name}": getattr(value, part.name) for part in fields(value)}
+            yield from _with_fields(parts)
+
+
+def _changed(kernel: Any, path: str, value: Any) -> Any:
+    """A copy of `kernel` with a field set, or None if it has no such field.
+
+    In a sum or product, a field that names neither side is set wherever it occurs.
+    """
+    name, _, rest = path.partition("__")
+    if not isinstance(kernel, Kernel) or not is_dataclass(kernel):
+        return None
+    if name in {part.name for part in fields(kernel)}:
+        new = _changed(getattr(kernel, name), rest, value) if rest else value
+        return None if rest and new is None else replace(kernel, **{name: new})
+    if not isinstance(kernel, Combination):
+        return None
+    left, right = (_changed(side, path, value) for side in (kernel.left, kernel.right))
+    return (left or right) and replace(
+        kernel, left=left or kernel.left, right=right or kernel.right
+    )
+
+
+def _as_features(X: Data, columns: Names) -> Floats:
+    if not (is_table(X) or hasattr(X, "detach") or np.ma.isMaskedArray(X)):
+        # scikit-learn's own refusals, of one-dimensional X among them, are part of its contract.
+        X = check_array(X, ensure_all_finite=False, input_name="X")
+    return as_rows(X, "X", columns=columns)
+
+
+def as_targets(y: Data, count: int) -> tuple[Floats, tuple[int, ...]]:
+    """`y` as rows × outputs in float64, and the shape in which one target was given."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    y = y if is_table(y) or hasattr(y, "shape") else np.asarray(y)
+    targets = as_rows(y, "y").astype(np.float64)
+    check_length(targets, "y", count)
+    return targets, tuple(y.shape[1:])
+
+
+def as_weights(sample_weight: Data, count: int) -> Floats:
+    """One weight for each row or bag, none negative and not all zero."""
+    if sample_weight is None or isinstance(sample_weight, Real):
+        sample_weight = np.full(count, 1.0 if sample_weight is None else sample_weight)
+    weights = as_rows(sample_weight, "sample_weight").astype(np.float64)
+    if weights.shape[1] > 1:
+        raise ValueError(f"sample_weight has {weights.shape[1]} columns, and must be a vector")
+    check_length(weights, "sample_weight", count)
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {weights.argmin()}; 0 drops a row")
+    if not weights.any():
+        raise ValueError("every sample_weight is zero; at least one must be positive")
+    # What is this far below the largest would vanish from every sum, and overflow the ridge.
+    return np.where(weights > 1e-100 * weights.max(), weights, 0.0)[:, 0]
+
+
+def check_length(values: Data, name: str, count: int) -> None:
+    """Refuse targets or weights that are not one to each input."""
+    if len(values) != count:
+        raise ValueError(f"{name} has {len(values):,} rows, but there are {count:,} inputs")
+
+
+def as_ridge(ridge: Any) -> Ridge:
+    """The `ridge` argument as the solver takes it."""
+    if isinstance(ridge, str):
+        check_choice(ridge, "ridge, if not a number,", ("auto",))
+        return None
+    if np.ndim(ridge) == 0:
+        return 0.0 if ridge == 0 else as_number(np.asarray(ridge).item(), "ridge")
+    if len(ridge) == 0:
+        raise ValueError("ridge is empty; give at least one number, or 'auto'")
+    return np.array([0.0 if one == 0 else as_number(one, "each ridge") for one in ridge])
+
+
+def landmark_count(landmarks: Any, rows: int, auto: int) -> int | None:
+    """How many landmarks to use, or None if they would be all the rows."""
+    if landmarks is None:
+        return None
+    if isinstance(landmarks, str):
+        check_choice(landmarks, "landmarks, if not a number or None,", ("auto",))
+        landmarks = auto
+    check_count(landmarks, "landmarks")
+    check_count(min(landmarks, rows), "landmarks", maximum=MOST_LANDMARKS)
+    return int(landmarks) if landmarks < rows else None
+
+
+def generator(random_state: RandomState) -> np.random.Generator:
+    """The source of a fit's landmarks. None is a fixed seed, so that a fit repeats."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    return np.random.default_rng(0 if random_state is None else random_state)

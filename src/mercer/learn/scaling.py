@@ -1,0 +1,44 @@
+"""Columns in units of their own spread."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mercer.inputs import Floats
+from mercer.kernels.dense import spaced
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Rows held between `low` and `high`, less `centre`, times `scales`."""
+
+    centre: Floats | float = 0.0
+    scales: Floats | float = 1.0
+    low: Floats | float = -np.inf
+    high: Floats | float = np.inf
+
+    @classmethod
+    def standard(cls, rows: Floats) -> Self:
+        """Spread 1, whatever a few outliers do. A constant column becomes 0.
+
+        New rows are held near the range of these, so that a wild one gets a tame prediction.
+        """
+        few = np.sort(spaced(rows, 16_384).astype(np.float64), axis=0)
+        centre, tail = few[len(few) // 2], -(-len(few) // 50) * (len(few) > 4)
+        trimmed = np.clip(few, few[tail], few[-1 - tail]) - centre
+        spread = np.where(trimmed.any(axis=0), trimmed, few - centre).std(axis=0)
+        varies = spread > np.maximum(4 * np.finfo(float).eps * np.abs(centre), 1e-300)
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+        margin = high - low
+        return cls(centre, varies / np.where(varies, spread, 1), low - margin, high + margin)
+
+    def times(self, factors: Floats) -> Self:
+        """This scaling, and then each column times its factor."""
+        return replace(self, scales=self.scales * factors)
+
+    def __call__(self, rows: Floats) -> Floats:
+        points: Floats = np.clip(rows, self.low, self.high, dtype=np.float64)
+        points -= self.centre
+        points *= self.scales
+        return points

@@ -1,0 +1,79 @@
+"""Training rows in a shuffled order that does not depend on the order in which they came."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
+from mercer.inputs import Floats, Integers
+from mercer.kernels.base import Kernel
+from mercer.learn.base import MOST_EXACT_ROWS
+
+LANDMARKS = 2048
+"""Up to this many rows the solve is exact, and more rows share this many landmarks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Rows, targets and positive weights, of which any leading part is a random sample."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    distinct: Integers
+    """One row for each distinct x, in random order: the landmarks are drawn from these."""
+    places: Integers
+    """Where each of the given rows went; anywhere, if its weight was 0."""
+
+    @classmethod
+    def gather(cls, x: Floats, y: Floats, weights: Floats, rng: np.random.Generator) -> Self:
+        """Drop rows of no weight, and merge copies of a row by adding their weights.
+
+        A row that is left out for validation would otherwise be predicted by its copy.
+        """
+        kept = np.flatnonzero(weights)
+        order = kept[np.argsort(x[kept, 0])]
+        new_x = new_row = run_starts(x[order, :1])
+        if not new_x.all():
+            order = kept[np.lexsort([column[kept] for column in (*y.T[::-1], *x.T[::-1])])]
+            new_x = run_starts(x[order])
+            new_row = new_x | run_starts(y[order])
+            # Discrete rows recur by chance, and each of those is evidence of its own.
+            if not len(order) / 5 <= new_row.sum() <= 1.1 * new_x.sum():
+                new_row = np.ones(len(order), bool)
+        shuffle = rng.permutation(np.count_nonzero(new_row))
+        places = np.zeros(len(x), int)
+        places[order] = np.argsort(shuffle)[np.cumsum(new_row) - 1]
+        chosen = order[new_row][shuffle]
+        distinct = np.flatnonzero(new_x[new_row][shuffle])
+        return cls(x[chosen], y[chosen], np.bincount(places, weights), distinct, places)
+
+    def solve(
+        self,
+        kernel: Kernel,
+        ridge: Ridge,
+        landmarks: int | None,
+        *,
+        rows: int | None = None,
+        **options: bool,
+    ) -> RidgeFit:
+        """The ridge regression on the first `rows`, exact unless they outnumber `landmarks`."""
+        x, y, weights = self.x[:rows], self.y[:rows], self.weights[:rows]
+        exact = landmarks is None or landmarks >= len(x)
+        if exact and len(x) > MOST_EXACT_ROWS:
+            raise ValueError(
+                f"an exact solve of {len(x):,} rows needs {len(x) ** 2 * 8e-9:,.0f} GB, and the "
+                f"limit is {MOST_EXACT_ROWS:,} rows; use landmarks='auto'"
+            )
+        centres = None if exact else self.x[self.distinct[:landmarks]]
+        return fit_ridge(kernel, x, y, ridge=ridge, landmarks=centres, weights=weights, **options)
+
+    def replace(self, **changes: Floats) -> Self:
+        """The same rows with `x` or `y` in another form."""
+        return replace(self, **changes)
+
+
+def run_starts(rows: Floats) -> Integers:
+    """Whether each row differs from the one before it."""
+    return np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
