@@ -97,7 +97,7 @@ class Gram:
             from mercer.engine.compiled import CompiledGeometry, Program
 
             self._geometry = CompiledGeometry(self.x, self.y, self.kernel.resolution)
-            self._program = record and Program(record, self._geometry)
+            self._program = Program(record, self._geometry) if record else None
 
     def _summed_tile(self, rows: slice, columns: slice, runs: Integers) -> Floats:
         if self._program and self._program.fuses and rows != columns:

@@ -116,9 +116,8 @@ def _permute_bins(
     # Past so many, more bins from the large sample hardly change the null distribution.
     large_bins = min((len(rows) - n) // size, max(MOST_BINS - small_bins, small_bins))
     moving, left_over = small_bins + large_bins, n % size
-    cuts = [np.arange(small_bins + 1) * size, n + np.arange(large_bins + 1) * size, [len(rows)]]
-    edges = np.unique(np.concatenate(cuts))
-    sums = block_sums(kernel, rows, edges)
+    cuts = {*range(0, n, size), *range(n, n + large_bins * size + 1, size), len(rows)}
+    sums = block_sums(kernel, rows, np.array(sorted(cuts)))
     totals = sums.sum(axis=1)
     parts = []
     for subsets in relabellings(rng, count, small_bins, moving, cells=1 << 21):

@@ -1,5 +1,6 @@
 """Bandwidths from the distances between pooled rows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from mercer.kernels.dense import Geometry
 
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512
+L1_WORK = 1 << 29
 FEWEST_RUNGS, MOST_RUNGS = 4, 12
 
 
@@ -34,7 +36,8 @@ def ladder_for(distances: Floats) -> tuple[float, ...]:
 
 def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
     """The distances between unequal rows of a subsample that ignores their order; else [1]."""
-    few = _representatives(rows)
+    # L1 distances get no help from BLAS; in many columns they also vary little.
+    few = _representatives(rows, math.isqrt(L1_WORK // rows.shape[1]) if l1 else EXACT_ROWS)
     if few.shape[1] == 0:
         return np.ones(1)
     geometry = Geometry(few, few)
@@ -57,13 +60,14 @@ def pool(samples: Sequence[Floats]) -> Floats:
     return samples[0] if len(samples) == 1 else np.concatenate(samples)
 
 
-def _representatives(rows: Floats) -> Floats:
-    """Rows at even ranks along a fixed direction, in float64, without the constant columns.
+def _representatives(rows: Floats, most: int) -> Floats:
+    """Rows at even ranks along a fixed direction, without the constant columns.
 
     Unlike a random draw or a hash, ranks survive a change of the rows' order, unit or offset.
     """
     lowest = rows.min(axis=0).astype(np.float64)
-    varies = rows.max(axis=0) > lowest
+    spans = rows.max(axis=0) - lowest
+    varies = spans > 0
     direction = fixed_direction(varies)
     step = max(1, (1 << 16) // rows.shape[1])
     # einsum rounds a row alike wherever it stands, which BLAS does not promise.

@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from mercer.embedding.mean import Embedding
 from mercer.inputs import Floats
@@ -70,7 +71,7 @@ def plot_embedding(function: Embedding, *, ax: Axes | None = None) -> Axes:
     values = function(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     levels = np.linspace(-1, 1, 22) * (np.abs(values).max() or 1.0)
     filled = ax.contourf(*ticks, values, levels=levels, cmap="RdBu", alpha=0.7)
-    ax.figure.colorbar(filled, ax=ax, label="value", format="%.2g")
+    ax.figure.colorbar(filled, ax=ax, label="value", ticks=MaxNLocator(5))
     for rows, colour in zip(sides, (FIRST, SECOND), strict=True):
         ax.scatter(rows[:, 0], rows[:, 1], s=5, color=colour, linewidths=0)
     ax.set(xlabel=names[0], ylabel=names[1])

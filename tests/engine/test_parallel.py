@@ -1,0 +1,95 @@
+import io
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import mercer
+from mercer.engine import parallel, progress
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    )
+
+
+def test_calls_from_several_threads_agree_and_leave_blas_as_it_was(engine, rng):
+    x, y = rng.normal(size=(2, 700, 5))
+    expected, before = mercer.mmd2(x, y), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: mercer.mmd2(x, y), range(12))) == {expected}
+    assert threadpool_info() == before
+
+
+def test_the_thread_count_follows_the_usual_settings(monkeypatch):
+    with threadpool_limits(1):
+        assert parallel.thread_count() == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+        assert parallel.thread_count() == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert parallel.thread_count() == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_computes_the_same():
+    code = """
+        import multiprocessing, numpy, mercer
+        x, y = numpy.random.rand(2, 1500, 3)
+        first = mercer.mmd2(x, y)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.starmap_async(mercer.mmd2, [(x, y)] * 2).get(100) == [first] * 2)
+    """
+    with python(code) as child:
+        assert child.stdout.read() == "True\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_stops_work_that_would_take_hours():
+    code = """
+        import signal, numpy, mercer
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def kernel(a, b):
+            if len(a) > 100:
+                print("working", flush=True)
+            return a @ b.T
+        mercer.mmd2(*numpy.random.rand(2, 2_000_000, 2), kernel=kernel)
+    """
+    with python(code) as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGINT)
+        child.communicate(timeout=60)
+    assert child.returncode == -signal.SIGINT
+
+
+def test_it_compiles_with_no_c_compiler_and_nowhere_to_write(tmp_path):
+    (tmp_path / "file").touch()
+    nowhere = str(tmp_path / "file" / "folder")
+    code = """
+        import numpy, mercer
+        from mercer.engine import tiles
+        x, y = numpy.random.rand(2, 50, 3)
+        plain, tiles.COMPILE_FROM = mercer.mmd2(x, y), 0
+        print(abs(mercer.mmd2(x, y) - plain) < 1e-12)
+    """
+    with python(code, PATH="", HOME=nowhere, XDG_CACHE_HOME=nowhere) as child:
+        assert child.stdout.read() == "True\n"
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_long_work_shows_a_bar_only_on_a_terminal(terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert list(parallel.run(abs, range(9))) == list(range(9))
+    assert stream.getvalue() == ""
+    monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
+    assert list(parallel.run(abs, range(9))) == list(range(9))
+    assert ("%" in stream.getvalue()) is terminal

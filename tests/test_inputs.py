@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import mercer
+
+FUNCTIONS = [mercer.mmd2, mercer.mmd_test, mercer.mmd2_interval, mercer.witness, mercer.Gaussian()]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, np.ma.masked])
+def test_a_missing_value_is_named_by_sample_row_and_column(function, bad, rng):
+    y = np.ma.array(rng.normal(size=(9, 3)))
+    y[7, 2] = bad
+    with pytest.raises(ValueError, match=r"y has .* at row 7, column 2"):
+        function(rng.normal(size=(9, 3)), y)
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_too_few_rows_state_the_minimum(rows):
+    with pytest.raises(ValueError, match="needs at least 2"):
+        mercer.mmd_test(np.zeros((rows, 2)), np.ones((5, 2)))
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.zeros((4, 3)), "same number of columns"),
+        (np.zeros((4, 2, 2)), "3 dimensions"),
+        ([[1, 2], [3]], "all of one length"),
+        ([["a", "b"], ["c", "d"]], "real numbers"),
+        (np.ones((4, 2), complex), "real numbers"),
+        (pd.DataFrame({"a": [1, 2], "b": ["u", "v"]}), "column 'b' of x is not numeric"),
+    ],
+)
+def test_bad_input_names_its_cause(x, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mercer.mmd2(x, np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_tables_match_columns_by_name(table, rng):
+    x, y = rng.normal([0, 5], size=(2, 30, 2))
+    first, second = table({"a": x[:, 0], "b": x[:, 1]}), table({" B": y[:, 1], "a": y[:, 0]})
+    assert mercer.mmd2(first, second) == pytest.approx(mercer.mmd2(x, y))
+    kernel = mercer.Gaussian(1.0)
+    gap = mercer.embed(first, kernel) - mercer.embed(second, kernel)
+    assert gap.norm() ** 2 == pytest.approx(mercer.mmd2(x, y, kernel=kernel, estimator="biased"))
+    with pytest.raises(ValueError, match=r"lacks \['b'\] and adds \['c'\]"):
+        mercer.mmd2(first, table({"a": y[:, 0], "c": y[:, 1]}))
+
+
+def test_layout_does_not_matter_and_input_is_left_alone(rng):
+    x, y = rng.normal(size=(2, 60, 6))
+    x.flags.writeable = y.flags.writeable = False
+    expected = mercer.mmd2(x[::2, ::2].copy(), y[:, ::2].copy())
+    assert mercer.mmd2(x[::2, ::2], np.asfortranarray(y[:, ::2])) == expected
+    assert mercer.mmd2(x[::2, ::2].astype(">f8"), y[:, ::2].tolist()) == expected

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+import mercer
+
+HEAVY = {"numba", "sklearn", "matplotlib", "torch", "scipy", "pandas"}
+
+
+def modules_after(code):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
+    done = subprocess.run(
+        [sys.executable, "-c", report + code], capture_output=True, text=True, check=True
+    )
+    return set(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import mercer",
+        "from mercer.cli import main; main(['--help'])",
+        "import mercer, numpy; mercer.mmd_test(*numpy.random.rand(2, 2000, 10))",
+    ],
+)
+def test_starting_and_small_inputs_load_no_heavy_library(code):
+    assert not modules_after(code) & HEAVY
+
+
+@pytest.mark.parametrize("name", mercer.__all__)
+def test_every_public_name_is_documented(name):
+    assert getattr(mercer, name).__doc__
