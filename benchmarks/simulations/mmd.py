@@ -49,9 +49,8 @@ def main():
         pairs = ((normal(5)(rng, n), normal(5, shift)(rng, m)) for _ in range(POWER_REPETITIONS))
         found = [[rejects(x, y, rng, bins=bins) for bins in ("auto", None)] for x, y in pairs]
         bins, rows = np.array(found, float).T
-        print(
-            f"| {n:,} and {m:,} | {bins.mean():.3f} | {rows.mean():.3f} | {with_error(rows - bins)} |"
-        )
+        powers = f"{bins.mean():.3f} | {rows.mean():.3f}"
+        print(f"| {n:,} and {m:,} | {powers} | {with_error(rows - bins)} |")
 
 
 if __name__ == "__main__":

@@ -76,9 +76,12 @@ def _representatives(rows: Floats, most: int) -> Floats:
         for start in range(0, len(rows), step)
     ]
     order = np.argsort(np.concatenate(heights))
-    if len(order) > EXACT_ROWS:
-        order = order[even_ranks(len(order))]
-    return np.ascontiguousarray(rows[order][:, varies], dtype=np.float64)
+    if len(order) > min(most, EXACT_ROWS):
+        order = order[even_ranks(len(order), most)]
+    few = rows.take(order, axis=0)
+    few = few if varies.all() else few.compress(varies, axis=1)
+    # Float32 saves time only where the columns are many, and its squares must stay in range.
+    return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else few.astype(np.float64)
 
 
 def fixed_direction(varies: NDArray[np.bool_]) -> Floats:
@@ -88,9 +91,9 @@ def fixed_direction(varies: NDArray[np.bool_]) -> Floats:
     return direction
 
 
-def even_ranks(count: int) -> Integers:
+def even_ranks(count: int, most: int = SUBSAMPLE_ROWS) -> Integers:
     """The ranks of the rows that stand for `count` of them."""
-    return np.linspace(0, count - 1, SUBSAMPLE_ROWS).round().astype(int)
+    return np.linspace(0, count - 1, max(2, min(most, SUBSAMPLE_ROWS))).round().astype(int)
 
 
 def median_of(values: Floats) -> float:
@@ -98,6 +101,5 @@ def median_of(values: Floats) -> float:
     # One partition, where np.median's two would miss NumPy's vectorised path.
     middle = len(values) // 2
     values.partition(middle)
-    return (
-        float(values[middle] + (values[middle] if len(values) % 2 else values[:middle].max())) / 2
-    )
+    below = values[middle] if len(values) % 2 else values[:middle].max()
+    return (float(below) + float(values[middle])) / 2
