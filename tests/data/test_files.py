@@ -94,6 +94,9 @@ def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
         ("a,b\n1,5,6\n2,7,8\n3,9,9\n", ["a", "b"], [[5, 6], [7, 8], [9, 9]]),
         ('"a\nb",c\n1,2\n', ["a\nb", "c"], [[1, 2]]),
         ('a,b\n"x \\"y\\", z",2\n', ["a", "b"], [[0, 2]]),
+        ("a,b\n1,\n,\n,2\n", ["a", "b"], [[1, np.nan], [np.nan, np.nan], [np.nan, 2]]),
+        ("a,b\n1,\n\n,2\n", ["a", "b"], [[1, np.nan], [np.nan, 2]]),
+        ("a,b\n1,\n,\n3,2\n", ["a", "b"], [[1, np.nan], [3, 2]]),
         ("a,A\n1,2\n", ["a", "A"], [[1, 2]]),
     ],
 )

@@ -105,7 +105,7 @@ class GridPart(TextPart):
     def grid(self) -> Iterator[Records]: ...
 
     def parse(self) -> Iterator[tuple[list[Array], Integers]]:
-        for batch, rows in body_rows(self.grid(), self.notes, self.name):
+        for batch, rows in body_rows(self.grid(), self.layout, self.notes, self.name):
             yield batch.columns, rows
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Layout:
     width: int
     start: int
     notes: list[str]
+    keeps_empty_rows: bool = False
 
 
 def find_separator(lines: list[str]) -> str:
@@ -71,27 +73,28 @@ def find_layout(rows: list[list[str]], name: str) -> Layout:
     notes = [f"{skipped} row(s) above the header of {name} are left out."] if skipped else []
     if has_units := _has_units_row(body):
         notes.append(f"The row of units below the header of {name} is left out.")
-    return Layout([header[place] for place in places], places, width, top + 1 + has_units, notes)
+    names, start = [header[place] for place in places], top + 1 + has_units
+    return Layout(names, places, width, start, notes, _has_blank_rows(rows[start:], places, width))
 
 
 def body_rows(
-    batches: Iterator[Records], notes: list[str], name: str
+    batches: Iterator[Records], layout: Layout, notes: list[str], name: str
 ) -> Iterator[tuple[Records, Integers]]:
     """Batches of text less their empty rows and the footer, with the places of the rows kept."""
     start = empty = 0
     batch = next(batches, None)
     while batch is not None:
         following = next(batches, None)
-        filled = sum(
-            to_numpy(pc.binary_length(pc.ascii_trim_whitespace(cells)), np.int32, 0) > 0
-            for cells in batch.columns
-        )
-        # In a single column, an empty row is how a blank is written.
-        kept = np.flatnonzero(filled) if batch.num_columns > 1 else np.arange(len(batch))
-        empty += len(batch) - len(kept)
-        is_last = following is None and batch.num_columns > 1
-        if is_last and (footer := _footer_rows(batch, kept, np.asarray(filled)[kept])):
-            kept = kept[:-footer]
+        lengths = (pc.binary_length(pc.ascii_trim_whitespace(cells)) for cells in batch.columns)
+        filled = np.sum([to_numpy(length, np.int32, 0) > 0 for length in lengths], axis=0)
+        kept = np.flatnonzero(filled)
+        footer = 0 if following is not None else _footer_rows(batch, kept, filled[kept])
+        end = kept[-footer] if footer else len(batch)
+        # In a single column, an empty line is how a blank is written.
+        keeps_all = layout.keeps_empty_rows or batch.num_columns == 1
+        kept = np.arange(end) if keeps_all else kept[kept < end]
+        empty += end - len(kept)
+        if footer:
             notes.append(f"{footer} row(s) of totals or notes at the end of {name} are left out.")
         yield batch if len(kept) == len(batch) else batch.take(from_numpy(kept)), start + kept
         start += len(batch)
@@ -152,10 +155,19 @@ def _has_units_row(body: list[list[str]]) -> bool:
     return len(used) > 1 and all(numeric[place] for place in used) and not has_numbers
 
 
+def _has_blank_rows(rows: list[list[str]], places: list[int], width: int) -> bool:
+    """Whether a row of empty cells is data: every column has blanks in other rows too."""
+    if any(len(row) != width for row in rows):
+        return False
+    used = [row for row in rows if any(row)]
+    return not any(all(row[place] for row in used) for place in places)
+
+
 def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:
     """How many of the last rows are notes, sparser than any row of data, or a row of totals."""
     last = batch.take(from_numpy(kept[-MARGIN:])).to_pylist()
-    rows = [[cell.strip() for cell in row.values() if cell and cell.strip()] for row in last]
+    cells = ([(cell or "").strip(string.whitespace) for cell in row.values()] for row in last)
+    rows = [list(filter(None, row)) for row in cells]
     count = 0
     while (
         count < len(rows) - 1
@@ -166,4 +178,4 @@ def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:
     if count and 2 * filled[:-count].min() <= batch.num_columns:
         count = 0
     totals = [bool(TOTAL.fullmatch(row[0])) for row in rows[: len(rows) - count]]
-    return count + (sum(totals) == 1 and totals[-1])
+    return count + (batch.num_columns > 1 and sum(totals) == 1 and totals[-1])

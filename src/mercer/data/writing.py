@@ -1,7 +1,6 @@
 """Write a table so that the file is whole or absent, and its text is never run as a formula."""
 
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import pyarrow.parquet
 
 from mercer.data.buffers import Array, is_text, to_floats
 from mercer.data.columns import TICKS
+from mercer.data.outputs import replacing
 from mercer.data.parts import to_arrow
 from mercer.inputs import Data
 
@@ -33,15 +33,11 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
 def write_table(table: Data, path: str | os.PathLike[str]) -> None:
     """Write a table as CSV, TSV or Parquet, by the end of `path`."""
     path, table = check_destination(path), to_arrow(table, "table")
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
+        with replacing(path) as draft, draft.open("xb") as file:
             _write(table, file, path.suffix.lower())
-        draft.replace(path)
-    except (pa.ArrowException, OSError) as error:
+    except pa.ArrowException as error:
         raise ValueError(f"{path} cannot be written: {error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write(table: Any, file: Any, suffix: str) -> None:
