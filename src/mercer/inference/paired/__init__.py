@@ -1,0 +1,1 @@
+"""What the tests of paired variables share: their features, permutations and regressions."""

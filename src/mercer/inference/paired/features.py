@@ -1,0 +1,101 @@
+"""One variable's features: of its whole rows, and of each column. Smooth ones come first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mercer.data.sample import Column
+from mercer.inference.adaptive.histograms import Histograms
+from mercer.inference.adaptive.scaling import Scaling
+from mercer.inference.adaptive.spectral import COVARIANCE_ROWS, KernelFeatures
+from mercer.inputs import Floats
+
+LANDMARKS = 64
+COMPONENTS = 48
+
+
+class Part(NamedTuple):
+    """`len(names)` sets of `size` uncorrelated features, from the feature `start` on."""
+
+    names: Sequence[str]
+    start: int
+    size: int
+    spans: Sequence[slice]
+    """The runs of a set's features that are tested together."""
+    ranked: bool = True
+    """Whether the first span is a trend in ranks."""
+
+    def features(self, index: int) -> slice:
+        """Where one set's features are."""
+        return slice(self.start + index * self.size, self.start + (index + 1) * self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """The leading principal components under Gaussian kernels of all bandwidths together."""
+
+    scaling: Scaling
+    kernels: KernelFeatures
+    axes: Floats
+
+    @classmethod
+    def fit(cls, pilot: Floats, columns: Sequence[Column], count: int) -> Self:
+        """Fit to rows in random order."""
+        scaling = Scaling.fit(pilot, columns)
+        points = scaling(pilot[:COVARIANCE_ROWS])
+        kernels = KernelFeatures.fit(points, landmarks=LANDMARKS)
+        stacked = _stacked(kernels, points).astype(np.float64)
+        if len(stacked) < stacked.shape[1]:
+            variances, left = np.linalg.eigh(stacked @ stacked.T / len(stacked))
+            axes = stacked.T @ left
+        else:
+            variances, axes = np.linalg.eigh(stacked.T @ stacked / len(stacked))
+        axes = axes[:, np.flatnonzero(variances > 1e-5)[::-1][:count]]
+        return cls(scaling, kernels, (axes / (stacked @ axes).std(axis=0)).astype(np.float32))
+
+    def __call__(self, values: Floats) -> Floats:
+        return _stacked(self.kernels, self.scaling(values)) @ self.axes
+
+
+def _stacked(kernels: KernelFeatures, points: Floats) -> Floats:
+    leading = [each[:, :COMPONENTS] for each in kernels.components(points)]
+    return np.hstack([points[:, :0], *leading])
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Kernel components; then `each` features of every column; then their sums over columns."""
+
+    components: Components
+    histograms: Histograms
+    each: slice
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def fit(cls, pilot: Floats, columns: Sequence[Column], name: str, smooth: int) -> Self:
+        """Fit to rows in random order. A column gets `smooth` functions of its rank."""
+        components = Components.fit(pilot, columns, min(COMPONENTS, len(pilot) // 2))
+        count, blanks = components.axes.shape[1], int(np.isnan(pilot).any())
+        size, width = blanks + smooth, len(columns)
+        ends = sorted({min(end, count) for end in (2, 4, 8, 16, 32, COMPONENTS)})
+        singles = [slice(at, at + 1) for at in [*range(blanks, size)][:2] + [0] * blanks]
+        spans = singles + [slice(blanks, blanks + end) for end in (2, 4, 8) if end <= smooth]
+        names = [f"column {one.name!r} of {name}" for one in columns] if width > 1 else [name]
+        parts = [
+            Part([name], 0, count, [slice(end) for end in ends], ranked=False),
+            Part(names, count, size, spans),
+        ]
+        if width > 1:
+            parts.append(
+                Part([f"the sum of {name}'s columns"], count + width * size, size, singles)
+            )
+        kept = tuple(part for part in parts if part.size)
+        return cls(components, Histograms.fit(pilot, columns), slice(1 - blanks, 1 + smooth), kept)
+
+    def __call__(self, values: Floats) -> Floats:
+        """Rows × features, in float32."""
+        own = self.histograms.features(values, self.each.stop - 1)[:, :, self.each]
+        together = [own.sum(axis=1)] if values.shape[1] > 1 else []
+        return np.hstack([self.components(values), own.reshape(len(own), -1), *together])

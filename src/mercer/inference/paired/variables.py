@@ -1,0 +1,43 @@
+"""A variable of a test, in any container, as a table."""
+
+import numpy as np
+
+from mercer.data.arrays import is_frame
+from mercer.data.paths import is_path
+from mercer.data.table import Table, as_table
+from mercer.inputs import Data, Floats, Integers, column_names, is_table
+
+
+def as_variable(data: Data, name: str, *, whole: bool = False) -> Table:
+    """Numbers, labels or a mixed table. No column is set aside if it is alone, or with `whole`."""
+    if is_frame(data) and not is_table(data):
+        from mercer.data.parts import to_arrow
+
+        data = to_arrow(data, name).rename_columns([name])
+    elif not (is_frame(data) or is_path(data) or hasattr(data, "detach")):
+        data = _with_labels_as_table(data, name)
+    names = column_names(data)
+    return as_table(data, columns=names if whole or len(names or ()) == 1 else None, name=name)
+
+
+def _with_labels_as_table(data: Data, name: str) -> Data:
+    try:
+        cells = np.asarray(data)
+    except ValueError:
+        return data  # ragged, which `as_table` explains
+    is_text = cells.dtype.kind in "UT" or (
+        cells.dtype == object and any(isinstance(cell, str) for cell in cells.flat)
+    )
+    if not is_text or cells.ndim not in (1, 2):
+        return data
+    import pyarrow
+
+    columns = cells.reshape(len(cells), -1).T.tolist()
+    texts = [[None if cell is None else str(cell) for cell in column] for column in columns]
+    return pyarrow.table(texts, [name] if cells.ndim == 1 else list(map(str, range(len(texts)))))
+
+
+def varies(values: Floats) -> Integers:
+    """The columns that have more than one value, a blank being one."""
+    blank = np.isnan(values)
+    return np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
