@@ -6,6 +6,9 @@ from mercer.comparison.result import AucInterval
 from mercer.comparison.student import student_quantile
 from mercer.inputs import Floats, Integers
 
+DOUBT = 0.4
+"""The part of a row by which even a sample that shows no variance is doubted."""
+
 
 def auc_with_interval(
     x: Floats, y: Floats, groups_x: Integers, groups_y: Integers
@@ -35,11 +38,14 @@ def auc_with_interval(
     counts = np.count_nonzero(sizes, axis=1)
     variance = float(np.where(sizes[0], *(1 - 1 / counts)) @ np.square(without - auc))
 
-    # Half a row's worth of doubt. Where the sides part fully, it leaves one trial for each group.
-    doubt = 0.5 / min(len(x), len(y))
+    # Where the sides part fully, this doubt leaves one trial for each group.
+    rows = min(len(x), len(y))
+    doubt = DOUBT / rows
     trials = (auc * (1 - auc) + doubt) / (variance + doubt / groups.min())
     freedom = weights.sum() ** 2 / np.square(weights.sum(0)).sum() * (1 - 1 / counts.min())
-    pull = student_quantile(0.975, max(freedom, 1)) ** 2 / trials
+    # For single rows Wilson's form itself foresees most of the variance, so less rests on the data.
+    freedom = max(freedom, 1) * (1 + 3 * groups.min() / rows)
+    pull = student_quantile(0.975, freedom) ** 2 / trials
     centre = (auc + pull / 2) / (1 + pull)
     half = np.sqrt(pull * auc * (1 - auc) + pull**2 / 4) / (1 + pull)
     low, high = np.clip([centre - half, centre + half], [0, auc], [auc, 1])

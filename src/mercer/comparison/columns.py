@@ -6,9 +6,9 @@ import numpy as np
 
 from mercer.comparison.distribution import distribution
 from mercer.comparison.excerpt import Excerpt
-from mercer.comparison.levels import CLEAR, blanks, levels
+from mercer.comparison.levels import CLEAR, Finding, blanks, levels
 from mercer.comparison.numeric import numbers
-from mercer.comparison.result import Change, ColumnResult
+from mercer.comparison.result import ColumnResult
 from mercer.comparison.sensitivity import error_inflation
 from mercer.data.sample import Column
 from mercer.engine.parallel import run
@@ -17,6 +17,8 @@ from mercer.inference.stepdown import step_down
 from mercer.inputs import Floats
 
 DRAWN_COLUMNS = 24
+# In many rows, every side effect of a change is significant too. Under these shares, it is dropped.
+SLIGHT = {"location": 1 / 8, "spread": 1 / 8, "shape": 1 / 4}
 UNSEEN = "a change too small to describe from a sample of the rows"
 
 
@@ -28,46 +30,47 @@ def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
 
 def describe_columns(
     columns: Sequence[Column], pvalues: dict[int, float], x: Excerpt, y: Excerpt
-) -> tuple[ColumnResult, ...]:
-    """The ranked columns. The changed ones lead, and are those that the excerpts describe."""
-    ranked, changed = list(pvalues), x.described.shape[1]
-    inflation = np.maximum(error_inflation(x, y), 1) if changed else np.ones(0)
+) -> dict[int, ColumnResult]:
+    """Every column, ranked anew. The changed ones lead, and are those that the excerpts describe."""
+    ranked, count = list(pvalues), x.described.shape[1]
+    clear = CLEAR * np.maximum(error_inflation(x, y), 1) if count else np.empty(0)
     is_whole = all(len(side.described) == len(side.sample) for side in (x, y))
 
-    def describe(rank: int) -> ColumnResult:
-        column, pvalue = columns[ranked[rank]], pvalues[ranked[rank]]
-        sides = [np.sort(side.described[:, rank]).astype(np.float64) for side in (x, y)]
-        changes = find_changes(column, *sides, CLEAR * inflation[ranked[rank]], is_whole=is_whole)
+    def sides(place: int) -> list[Floats]:
+        return [np.sort(side.described[:, place].astype(np.float64)) for side in (x, y)]
+
+    def find(place: int) -> list[Finding]:
+        return find_changes(columns[ranked[place]], *sides(place), clear=clear[ranked[place]])
+
+    found = list(run(find, range(count)))
+    strengths = [findings[0].strength for findings in found]
+    # Large changes all reach the smallest p-value, and the test's statistic levels off as well.
+    order = sorted(range(count), key=lambda place: (pvalues[ranked[place]], -strengths[place]))
+    results = {}
+    for rank, place in enumerate(order):
+        column, pvalue = columns[ranked[place]], pvalues[ranked[place]]
+        is_seen = is_whole or strengths[place] >= CLEAR
+        changes = tuple(finding.change for finding in found[place] if is_seen)
         description = "; ".join(change.text for change in changes) or UNSEEN
-        drawn = distribution(column, *sides) if rank < DRAWN_COLUMNS else None
-        return ColumnResult(column.name, column.kind, pvalue, True, description, changes, drawn)
+        drawn = distribution(column, *sides(place)) if rank < DRAWN_COLUMNS else None
+        results[ranked[place]] = ColumnResult(
+            column.name, column.kind, pvalue, True, description, changes, drawn
+        )
+    return results | {
+        one: ColumnResult(columns[one].name, columns[one].kind, pvalues[one], changed=False)
+        for one in ranked[count:]
+    }
 
-    others = [
-        ColumnResult(columns[one].name, columns[one].kind, pvalues[one], changed=False)
-        for one in ranked[changed:]
-    ]
-    return (*run(describe, range(changed)), *others)
 
-
-def find_changes(
-    column: Column, x: Floats, y: Floats, clear: float = CLEAR, *, is_whole: bool = True
-) -> tuple[Change, ...]:
-    """The changes between two sorted columns whose z-score reaches `clear`, the strongest first.
-
-    If none does, the strongest stands in for what the test saw, unless the test saw more rows.
-    """
+def find_changes(column: Column, x: Floats, y: Floats, *, clear: float = CLEAR) -> list[Finding]:
+    """The strongest change between two sorted columns, and others whose z-score reaches `clear`."""
     findings = [blanks(x, y)]
     x, y = x[x == x], y[y == y]
     if len(x) and len(y):
         findings += (levels if column.kind in ("category", "boolean") else numbers)(column, x, y)
-    findings.sort(key=lambda finding: -finding.strength)
-    strongest = findings[0].strength
-    if strongest < CLEAR and not is_whole:
-        return ()
-    # In many rows, every slight side effect of a change is significant too.
-    floors = {"location": strongest / 8, "spread": strongest / 8, "shape": strongest / 4}
-    return tuple(
-        change
-        for strength, change in findings
-        if strength == strongest or strength >= max(clear, floors.get(change.aspect, 0))
-    )
+    first, *others = sorted(findings, key=lambda finding: (finding.is_aside, -finding.strength))
+    return [first] + [
+        finding
+        for finding in others
+        if finding.strength >= max(clear, SLIGHT.get(finding.change.aspect, 0) * first.strength)
+    ]

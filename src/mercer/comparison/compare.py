@@ -1,22 +1,21 @@
 """The main job: do two tables differ, by how much, and where?"""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mercer.comparison.columns import describe_columns, rank_columns
 from mercer.comparison.copies import find_copies
-from mercer.comparison.effect import measure_effect
+from mercer.comparison.effect import Effect, measure_effect
 from mercer.comparison.excerpt import Excerpt, draw_excerpts
 from mercer.comparison.neighbours import find_neighbours
 from mercer.comparison.opening import Opened, open_inputs
 from mercer.comparison.pairs import describe_pairs, rank_pairs
-from mercer.comparison.result import Comparison, Row, RowsUsed, Side
+from mercer.comparison.result import Comparison, Row, RowsUsed, Side, Verdict
 from mercer.comparison.rows import map_rows, over_represented
 from mercer.comparison.sensitivity import detectable_shift
 from mercer.data.choice import Wanted
+from mercer.data.sample import Column
 from mercer.engine.parallel import single_blas_thread
 from mercer.inference.adaptive.evidence import gather_evidence
 from mercer.inference.two_sample import MOST_RESAMPLES, TwoSampleResult
@@ -87,58 +86,66 @@ def compare_opened(opened: Opened, alpha: float, n_resamples: int, seed: Seed) -
     pair, rng = opened.pair, np.random.default_rng(seed)
     evidence = gather_evidence(pair, n_resamples, rng)
     test, features = TwoSampleResult.from_evidence(evidence), evidence.features
-    differs, can_tell = test.pvalue <= alpha, test.smallest_pvalue <= alpha
+    verdict = _verdict(test, alpha)
 
     # An embedding's coordinates mean nothing to a reader, so none is named.
     pvalues = rank_columns(evidence.columns, test.pvalue) if opened.unit == "row" else {}
     changed = [one for one, pvalue in pvalues.items() if pvalue <= alpha]
     pairs = rank_pairs(evidence, changed, test.pvalue, alpha) if pvalues else {}
-    del evidence
-    named = [*changed, *(one for both in pairs for one in both)]
-    leading = {one: pair.columns[one] for one in named or pvalues}
+    del evidence  # it holds every statistic under every split
 
     with single_blas_thread():
-        x, y = excerpts = draw_excerpts(pair, changed, rng)
-        effect = measure_effect(features, x, y, rng, score_rows=differs)
-        rows: Sequence[tuple[Row, ...]] = ((), ())
-        if effect.scores:
-            each = zip(excerpts, effect.scores, (1, -1), opened.items, strict=True)
-            rows = [over_represented(*one[:3], leading, one[3]) for one in each]
-        only_here = pair.remarks.only_in_x, pair.remarks.only_in_y
-        a, b = map(_side, excerpts, only_here, rows)
-        if pair.group_sizes is not None:
-            counts = np.count_nonzero(pair.group_sizes, axis=1).tolist()
-            a, b = replace(a, groups=counts[0]), replace(b, groups=counts[1])
+        x, y = draw_excerpts(pair, changed, rng)
+        columns = describe_columns(pair.columns, pvalues, x, y)
+        named = [*list(columns)[: len(changed)], *(one for both in pairs for one in both)]
+        leading = {one: pair.columns[one] for one in named or columns}
+        effect = measure_effect(features, x, y, rng, score_rows=verdict == "different")
+        a, b = (_side(opened, side, one, effect, leading) for side, one in enumerate((x, y)))
+        shift = detectable_shift(pair, x, y, alpha) if verdict == "no difference found" else None
         return Comparison(
-            verdict="different"
-            if differs
-            else "no difference found"
-            if can_tell
-            else "too little data",
+            verdict=verdict,
             pvalue=test.pvalue,
             alpha=alpha,
             smallest_pvalue=test.smallest_pvalue,
-            n_resamples=n_resamples,
+            n_resamples=int(n_resamples),
             auc=effect.auc,
             auc_interval=effect.interval,
-            detectable_shift=detectable_shift(pair, x, y, alpha)
-            if can_tell and not differs
-            else None,
+            detectable_shift=shift,
             unit=opened.unit,
             a=a,
             b=b,
-            columns=describe_columns(pair.columns, pvalues, x, y),
+            columns=tuple(columns.values()),
             pairs=describe_pairs(pair.columns, pairs, x, y),
             copies=find_copies(x, y, rng),
-            neighbours=find_neighbours(pair, x, y, features.scaling) if pvalues else None,
+            neighbours=find_neighbours(pair, x, y, features.scaling) if columns else None,
             set_aside=pair.remarks.set_aside,
             notes=pair.remarks.notes,
-            map=map_rows(features, excerpts, effect.scores, leading, rng)
-            if effect.scores
-            else None,
+            map=map_rows(features, (x, y), effect.scores, leading, rng) if effect.scores else None,
         )
 
 
-def _side(excerpt: Excerpt, only_here: tuple[str, ...], rows: tuple[Row, ...]) -> Side:
-    used = RowsUsed(len(excerpt.values), len(excerpt.described), int(excerpt.distinct.counts.sum()))
-    return Side(excerpt.sample.name, len(excerpt.sample), None, only_here, rows, used)
+def _verdict(test: TwoSampleResult, alpha: float) -> Verdict:
+    if test.pvalue <= alpha:
+        return "different"
+    return "no difference found" if test.smallest_pvalue <= alpha else "too little data"
+
+
+def _side(
+    opened: Opened, side: int, excerpt: Excerpt, effect: Effect, leading: dict[int, Column]
+) -> Side:
+    """What is reported of a (side 0) or of b (side 1)."""
+    sizes, remarks = opened.pair.group_sizes, opened.pair.remarks
+    rows: tuple[Row, ...] = ()
+    if effect.scores:
+        sign = -1 if side else 1
+        rows = over_represented(excerpt, effect.scores[side], sign, leading, opened.items[side])
+    return Side(
+        name=excerpt.sample.name,
+        rows=len(excerpt.sample),
+        groups=None if sizes is None else int(np.count_nonzero(sizes[side])),
+        only_here=remarks.only_in_y if side else remarks.only_in_x,
+        over_represented=rows,
+        rows_used=RowsUsed(
+            len(excerpt.values), len(excerpt.described), int(excerpt.distinct.counts.sum())
+        ),
+    )

@@ -49,9 +49,8 @@ def moved(column: Column, before: float, after: float, *, scale: float = 0.0) ->
     '1,000.01 → 1,000.05'
     """
     digits = digits_to_show(before, after)
-    if 0 < abs(after - before) < 10 * scale:
-        decimals = 2 - int(np.floor(np.log10(max(abs(before), abs(after)))))
-        before, after = (round(value, decimals + digits - 3) for value in (before, after))
+    if finest := min(scale / 100, abs(after - before) / 3):
+        before, after = (round(one, -int(np.floor(np.log10(finest)))) for one in (before, after))
     size = min(abs(before), abs(after)) or max(abs(before), abs(after))
     return " → ".join(quantity(column, value, digits, size=size) for value in (before, after))
 

@@ -15,10 +15,14 @@ MOST_LEVELS = 3
 
 
 class Finding(NamedTuple):
-    """A change, and its z-score after allowing for the search that found it."""
+    """A change, and its z-score after allowing for the search that found it.
+
+    An aside makes sense only after another change.
+    """
 
     strength: float
     change: Change
+    is_aside: bool = False
 
 
 def share_scores(in_x: Integers, n: int, in_y: Integers, m: int) -> Floats:
@@ -64,7 +68,7 @@ def levels(column: Column, x: Floats, y: Floats) -> list[Finding]:
                 for level in found[:MOST_LEVELS]
             ]
             # Rare levels miss a side by chance: about as many rows as it has levels seen once.
-            by_chance = np.count_nonzero(other == 1)
+            by_chance = min(np.count_nonzero(other == 1) * 3 // 2, other.sum())
             score = share_scores(np.array(by_chance), other.sum(), own[found].sum(), own.sum())
             strength = max(float(score), best_of(np.abs(scores[found]).max(), len(values)))
             text = f"{word}: {_listed(shown, len(found))}"
@@ -81,7 +85,7 @@ def levels(column: Column, x: Floats, y: Floats) -> list[Finding]:
                 for level in found[: min(count, MOST_LEVELS)]
             ]
             text = f"{word}: {_listed(shown, count)}"
-            findings.append(Finding(strengths[0], Change("levels", text)))
+            findings.append(Finding(round(strengths[0], 6), Change("levels", text)))
     return findings
 
 

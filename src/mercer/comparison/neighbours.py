@@ -23,7 +23,7 @@ def find_neighbours(pair: Pair, x: Excerpt, y: Excerpt, scaling: Scaling) -> Nei
         correlations = _serial_correlations([scaling(rows) for rows in sides])
         if correlations.max() >= HARMFUL:
             column = pair.columns[scaling.owners[correlations.argmax()]]
-            return Neighbours(column.name, float(correlations.max()), order, timestamp)
+            return Neighbours(column.name, column.kind, float(correlations.max()), order, timestamp)
     return None
 
 

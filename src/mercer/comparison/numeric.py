@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mercer.comparison.figures import cell, digits_to_show, moved, quantity, shares_moved
+from mercer.comparison.figures import cell, moved, shares_moved
 from mercer.comparison.levels import CLEAR, Finding, best_of, count_values, levels, share_scores
+from mercer.comparison.ranges import busiest_range
 from mercer.comparison.result import Change
 from mercer.comparison.units import unit_change
 from mercer.data.sample import Column
 from mercer.inputs import Floats
 
 FEW_VALUES = 8
-TAILS = 2.0 ** -np.arange(14, 4, -1)
-CUTS = np.concatenate([[0], TAILS, np.arange(1, 16) / 16, 1 - TAILS[::-1], [1]])
+MASKING_SHARE = 0.4
 
 
 def numbers(column: Column, x: Floats, y: Floats) -> list[Finding]:
@@ -25,47 +25,64 @@ def numbers(column: Column, x: Floats, y: Floats) -> list[Finding]:
     if len(values) <= FEW_VALUES:
         return levels(column, x, y) if len(values) <= 2 else [location, *levels(column, x, y)]
 
-    if (repeated := np.flatnonzero(in_x + in_y > 1)).size:
-        scores = np.abs(share_scores(in_x[repeated], len(x), in_y[repeated], len(y)))
-        place, strength = repeated[scores.argmax()], best_of(scores.max(), len(repeated))
-        if strength >= CLEAR and (rounding := _rounding(x, y)):
-            return [Finding(strength, rounding), _mean(column, x, y)]
-        if strength >= max(CLEAR, 0.8 * strongest.strength):
-            shares = shares_moved(in_x[place] / len(x), in_y[place] / len(y))
-            change = Change("value", f"equal to {cell(column, values[place])}: {shares}")
-            x, y = x[x != values[place]], y[y != values[place]]
-            rest = [_location(column, x, y), _spread(column, x, y)] if len(x) and len(y) else []
-            return [Finding(strength, change), *map(_among_the_rest, rest)]
+    repeated = np.flatnonzero(in_x + in_y > 1)
+    if not len(repeated):
+        return _with_shape(column, x, y, location, spread)
+
+    # One value, such as a code for "unknown", may be the change, or be common enough to mask it.
+    scores = np.abs(share_scores(in_x[repeated], len(x), in_y[repeated], len(y)))
+    strength = best_of(scores.max(), len(repeated))
+    if strength >= CLEAR and (rounding := _rounding(x, y)):
+        return [Finding(strength, rounding), _mean(column, x, y)]
+    if strength >= max(CLEAR, 0.8 * strongest.strength):
+        value, rest = _without(column, x, y, values[repeated[scores.argmax()]])
+        return [Finding(strength, value), *rest]
+    common = np.minimum(in_x / len(x), in_y / len(y))
+    if common.max() >= MASKING_SHARE:
+        value, rest = _without(column, x, y, values[common.argmax()])
+        if (strength := max((one.strength for one in rest), default=0)) >= CLEAR:
+            return [Finding(strength, value), *rest]
     return _with_shape(column, x, y, location, spread)
 
 
+def _without(column: Column, x: Floats, y: Floats, value: float) -> tuple[Change, list[Finding]]:
+    """The change in one value's share, and in the location and spread of the others."""
+    shares = shares_moved(np.mean(x == value), np.mean(y == value))
+    x, y = x[x != value], y[y != value]
+    rest = [_location(column, x, y), _spread(column, x, y)] if len(x) and len(y) else []
+    return Change("value", f"equal to {cell(column, value)}: {shares}"), [
+        Finding(strength, Change(change.aspect, f"the others' {change.text}"), is_aside=True)
+        for strength, change, _ in rest
+    ]
+
+
 def _location(column: Column, x: Floats, y: Floats) -> Finding:
-    """Mann and Whitney's score. The median shows the change, unless ties hold it still."""
+    """Mann and Whitney's score. The median shows the change, unless ties make it jump."""
     _, in_x, in_y = count_values(x, y)
     ranks = np.cumsum(in_x + in_y) - (in_x + in_y) / 2
     score = _welch(*(np.repeat(ranks, counts) for counts in (in_x, in_y)))
     before, after = _median(x), _median(y)
-    if (after - before) * score <= 0:
+    if (after - before) * score <= 0 or np.mean(x == before) > 0.15:
         return Finding(abs(score), _mean(column, x, y).change)
-    text = f"median {moved(column, before, after, scale=_middle_half(x))}"
+    text = f"median {moved(column, before, after, scale=min(map(_middle_half, (x, y))))}"
     return Finding(abs(score), Change("location", text))
 
 
 def _mean(column: Column, x: Floats, y: Floats) -> Finding:
-    text = f"mean {moved(column, x.mean(), y.mean(), scale=x.std())}"
+    text = f"mean {moved(column, x.mean(), y.mean(), scale=min(x.std(), y.std()))}"
     return Finding(abs(_welch(x, y)), Change("location", text))
 
 
 def _spread(column: Column, x: Floats, y: Floats) -> Finding:
-    """Brown and Forsythe's score. The standard deviation shows the change, unless outliers rule it."""
-    distances = [np.abs(side - _median(side)) for side in (x, y)]
-    limit = 3 * max(_middle_half(x), _middle_half(y)) or np.inf
-    score = _welch(*(np.minimum(one, limit) for one in distances))
-    name, before, after = "standard deviation", *(s.std(ddof=len(s) > 1) for s in (x, y))
-    if (after - before) * score <= 0 or max(before, after) > limit:
-        halves = _middle_half(x), _middle_half(y)
-        if (halves[1] - halves[0]) * score > 0:
-            name, (before, after) = "interquartile range", halves
+    """Brown and Forsythe's score. The standard deviation shows the change, unless it misleads."""
+    halves = _middle_half(x), _middle_half(y)
+    limit = 3 * max(halves) or np.inf
+    distances = [np.minimum(np.abs(side - _median(side)), limit) for side in (x, y)]
+    score, typical = _welch(*distances), distances[1].mean() - distances[0].mean()
+    name, before, after = "standard deviation", *(side.std(ddof=len(side) > 1) for side in (x, y))
+    misleads = (after - before) * typical < typical**2 / 2 or max(before, after) > limit
+    if misleads and (halves[1] - halves[0]) * typical > 0:
+        name, (before, after) = "interquartile range", halves
     return Finding(abs(score), Change("spread", f"{name} {moved(column, before, after)}"))
 
 
@@ -73,42 +90,24 @@ def _with_shape(
     column: Column, x: Floats, y: Floats, location: Finding, spread: Finding
 ) -> list[Finding]:
     """Add what a shift and a stretch do not explain."""
-    # Ties are spread over their step first, or moving them would look like a change of shape.
-    step = float(np.median(np.diff(np.unique(x if len(x) >= len(y) else y)[:4096], prepend=x[0])))
-    rng = np.random.default_rng(0)
-    plain = [np.sort(side + abs(step) * (rng.random(len(side)) - 0.5)) for side in (x, y)]
-    if location.strength >= CLEAR or spread.strength >= CLEAR:
-        plain = [(side - _median(side)) / (_middle_half(side) or 1) for side in plain]
-    unexplained = _busiest_range(*plain)[0]
-    strength, low, high, shares = _busiest_range(x, y)
-    if unexplained >= 0.6 * strength:
-        text = f"shape: {_range(column, low, high)} {shares_moved(*shares)}"
-        others = [one for one in (location, spread) if one.strength >= 0.6 * strength]
-        return [Finding(strength, Change("shape", text)), *others]
-    return [location, spread, Finding(0.8 * unexplained, Change("shape", "the shape changed too"))]
-
-
-def _busiest_range(x: Floats, y: Floats) -> tuple[float, float, float, tuple[float, float]]:
-    """The range (low, high] whose share changed most: its strength, its ends and its shares."""
-    cuts = np.concatenate([side[(CUTS * (len(side) - 1)).astype(int)] for side in (x, y)])
-    cuts = np.concatenate([[-np.inf], np.unique(cuts)[:-1], [np.inf]])
-    low, high = np.triu_indices(len(cuts), 1)
-    below = [np.searchsorted(side, cuts, "right") for side in (x, y)]
-    in_x, in_y = (counts[high] - counts[low] for counts in below)
-    scores = np.abs(share_scores(in_x, len(x), in_y, len(y)))
-    # A tail is simpler to say than a range, and simpler than all the rest.
-    is_tail = (low == 0) | (high == len(cuts) - 1)
-    best = np.argmax(scores * (1 + 0.05 * is_tail) - 1e-6 * (in_x / len(x) + in_y / len(y)))
-    shares = in_x[best] / len(x), in_y[best] / len(y)
-    return best_of(scores[best], len(cuts)), cuts[low[best]], cuts[high[best]], shares
-
-
-def _range(column: Column, low: float, high: float) -> str:
-    if np.isinf(low) or np.isinf(high):
-        word, end = ("up to", high) if np.isinf(low) else ("above", low)
-        return f"{word} {quantity(column, end, 4)}:"
-    digits = digits_to_show(low, high)
-    return f"from {quantity(column, low, digits)} to {quantity(column, high, digits)}:"
+    shape, plain = busiest_range(column, x, y), max(location.strength, spread.strength)
+    if plain < CLEAR:
+        return [location, spread, shape]
+    # Ties are spread over their step, and edges blurred by the error of the alignment. Otherwise
+    # moving either would look like a change of shape.
+    rng, blur = np.random.default_rng(0), 3 * np.sqrt(1 / len(x) + 1 / len(y))
+    aligned = []
+    for side in x, y:
+        gaps = np.diff(side)
+        step = np.median(gaps[gaps > 0]) if gaps.any() else 0
+        even = np.sort(side + step * rng.random(len(side)))
+        standard = (even - _median(even)) / (_middle_half(even) or 1)
+        aligned.append(np.sort(standard + blur * rng.standard_normal(len(side))))
+    unexplained = busiest_range(column, *aligned).strength
+    if unexplained >= max(CLEAR, 0.6 * shape.strength):
+        return [shape, *(one for one in (location, spread) if one.strength >= 0.6 * shape.strength)]
+    rest = Finding(0.8 * unexplained, Change("shape", "the shape changed too"), is_aside=True)
+    return [location, spread, rest]
 
 
 def _rounding(x: Floats, y: Floats) -> Change | None:
@@ -122,11 +121,6 @@ def _rounding(x: Floats, y: Floats) -> Change | None:
     word = "coarser" if len(counts[1]) < len(counts[0]) else "finer"
     distinct = " → ".join(f"{len(np.unique(side)):,}" for side in (x, y))
     return Change("rounding", f"{word} rounding: {distinct} distinct values")
-
-
-def _among_the_rest(finding: Finding) -> Finding:
-    change = Change(finding.change.aspect, f"the others' {finding.change.text}")
-    return Finding(finding.strength, change)
 
 
 def _welch(x: Floats, y: Floats) -> float:

@@ -9,6 +9,7 @@ from mercer.inputs import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Verdict = Literal["different", "no difference found", "too little data"]
 Aspect = Literal["location", "spread", "shape", "unit", "rounding", "value", "levels", "blanks"]
 
 
@@ -113,6 +114,7 @@ class Neighbours:
     """The column that is most alike from one row to the next, in the file's order or a timestamp's."""
 
     column: str
+    kind: Kind
     correlation: float
     ordered_by: str | None
     timestamp: str | None
@@ -149,7 +151,7 @@ class Comparison:
         Set when rows are correlated with the next one, and no groups were given.
     """
 
-    verdict: Literal["different", "no difference found", "too little data"]
+    verdict: Verdict
     pvalue: float
     alpha: float
     smallest_pvalue: float

@@ -24,7 +24,7 @@ CONVERSIONS = [
     Conversion("°C", "°F", 1.8, 32),
     Conversion("°C", "kelvin", 1, 273.15),
     Conversion("miles", "kilometres", 1.609),
-    Conversion("kilograms", "pounds", 2.205),
+    Conversion("kilograms", "pounds", 2.2046),
     Conversion("inches", "centimetres", 2.54),
     Conversion("metres", "feet", 3.281),
     Conversion("minutes", "seconds", 60),
@@ -34,33 +34,43 @@ CONVERSIONS = [
 
 def unit_change(x: Floats, y: Floats) -> str | None:
     """The conversion that carries x's quantiles to y's, in words. Both are sorted."""
-    before, after = (side[(DECILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
-    if not (before.std() > 0 and after.std() > 0):
+    if min(np.mean(x == 0), np.mean(y == 0)) > 0.2:
+        x, y = x[x != 0], y[y != 0]  # zero is the same in every unit
+    if not (len(x) and len(y)):
         return None
-    noise = 3 * np.sqrt(1 / len(x) + 1 / len(y))
-
-    def fits(factor: float, offset: float = 0, slack: float = 0.1) -> bool:
-        error = np.sqrt(np.mean(np.square((after - offset) / factor - before)))
-        return bool(error <= min(slack + 1.5 * noise, 1.5) * before.std())
-
+    before, after = (side[(DECILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
+    if min(len(np.unique(before)), len(np.unique(after))) < 3:
+        return None
     factor = float(np.abs(after).mean() / np.abs(before).mean())
-    doubt = noise * 1.5 * before.std() / np.abs(before).mean()
-    for one in (*CONVERSIONS, *(conversion.backwards() for conversion in CONVERSIONS)):
-        # A factor is named only if the rows pin it down. A near miss is no conversion.
-        is_pinned = one.offset or (doubt < 0.05 * abs(np.log(factor)) + 0.03)
-        is_exact = one.offset or abs(np.log(factor / one.factor)) < doubt + 0.01
-        if is_pinned and is_exact and fits(one.factor, one.offset) and not fits(1):
-            times = "" if one.offset else f"{_times(one.factor)}, "
-            return f"unit changed? {times}as from {one.source} to {one.target}"
+    size, noise = abs(np.log(factor)), 4.5 * np.sqrt(1 / len(x) + 1 / len(y))
+    doubt = noise * before.std() / np.abs(before).mean()  # in the logarithm of the factor
+
+    def misfit(factor: float, offset: float = 0) -> float:
+        errors = (after - offset) / factor - before
+        return float(np.sqrt(np.mean(errors**2)) / before.std())
+
+    close = min(0.1 + noise, 1.5)
+    if size < 0.2 and misfit(1) <= close:
+        return None
+    # Units are named only if the rows pin the factor down, and it is no mere change of spread.
+    known = [
+        one
+        for one in (*CONVERSIONS, *(conversion.backwards() for conversion in CONVERSIONS))
+        if one.offset or (abs(np.log(factor / one.factor)) < doubt + 0.01 < 0.08 and before[0] > 0)
+    ]
+    best = min(known, key=lambda one: misfit(one.factor, one.offset) * (2 if one.offset else 1))
+    if misfit(best.factor, best.offset) <= close:
+        times = "" if best.offset else f"{_times(best.factor)}, "
+        return f"unit changed? {times}as from {best.source} to {best.target}"
     power = 10.0 ** np.round(np.log10(factor))
-    if power != 1 and abs(np.log(factor / power)) < 0.1 + doubt and fits(factor, slack=0.5):
+    if power != 1 and abs(np.log(factor / power)) < 0.1 + doubt and misfit(factor) <= close + 0.4:
         return f"unit changed? {_times(power)}"
-    # Near zero, a mere change of spread or of rate looks the same as a small factor.
-    is_telling = abs(np.log(factor)) > (np.log(1.5) if before[0] > 2 * before.std() else np.log(8))
-    is_alike = abs(np.log(after.std() / before.std() / factor)) < abs(np.log(factor)) / 2
-    if is_telling and is_alike and fits(factor):
+    if misfit(factor) > close or abs(np.log(after.std() / before.std() / factor)) > size / 2:
+        return None
+    if size > np.log(8):
         return f"unit changed? about {_times(factor, 2)}"
-    return None
+    is_telling = size > np.log(1.5) and before[0] > before.std()
+    return f"scaled by about {figure(factor, 2)}" if is_telling else None
 
 
 def _times(factor: float, digits: int = 3) -> str:

@@ -142,7 +142,8 @@ def _neighbours(result: Comparison) -> Iterator[Remark]:
             f"Neighbouring rows are correlated ({found.correlation:.2f} in {name(found.column)}"
             f"{order}). Mere sorting does no harm. If rows belong together, p is too small: "
             f"name their groups, as in --groups {groups}.",
-            is_warning=result.differs,
+            # Long runs of one level are more often the work of sorting.
+            is_warning=result.differs and found.kind != "category",
         )
 
 
