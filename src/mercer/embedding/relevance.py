@@ -17,18 +17,23 @@ from mercer.kernels.formulas import Gaussian
 
 UNIT = Gaussian(1.0)
 JITTER = 1e-8
-SCALE_SPREAD = 2.0
-"""How far, before seeing the targets, the logarithms of the scales are expected to differ."""
 LOG_SCALES, LOG_NOISES = (-9.0, 6.0), (-14.0, 7.0)
 
 
 def column_scales(
-    x: Floats, y: Floats, *, weights: Floats | None = None, landmarks: int = 128, steps: int = 40
+    x: Floats,
+    y: Floats,
+    *,
+    weights: Floats | None = None,
+    landmarks: int = 128,
+    steps: int = 40,
+    spread: float = 2.0,
 ) -> Floats:
     """What to multiply each column of `x` by. A column that does not help gets nearly 0.
 
     The rows are in random order, as the first are the landmarks, and their columns are centred
-    and of spread about 1. A step costs 5 · rows · landmarks² operations.
+    and of spread about 1. A step costs 5 · rows · landmarks² operations. `spread` is how far
+    the scales' logarithms are expected to differ, before the targets are seen.
     """
     shares, width = as_shares(weights, len(x)), x.shape[1]
     targets = (y - shares @ y) * np.sqrt(shares)[:, None]
@@ -36,7 +41,7 @@ def column_scales(
         return np.full(width, width**-0.5)
     targets /= np.abs(targets).max()
     points = np.clip(x, -1e3, 1e3, dtype=np.float64)
-    evidence = _Evidence(points, targets, np.sqrt(shares * len(x)), min(landmarks, len(x)))
+    evidence = _Evidence(points, targets, np.sqrt(shares * len(x)), min(landmarks, len(x)), spread)
     starts = [np.full(width, scale * width**-0.5) for scale in (0.3, 1.0, 3.0)]
     if (alone := _telling_alone(points, targets)).any():
         starts += [np.where(alone, scale * alone.sum() ** -0.5, 0.1 / width) for scale in (1, 3)]
@@ -61,6 +66,7 @@ class _Evidence:
     y: Floats
     roots: Floats
     landmarks: int
+    spread: float
 
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         n, m = len(self.x), self.landmarks
@@ -88,8 +94,8 @@ class _Evidence:
         by_scale = 2 * np.einsum("ij,ij->j", points, pull @ points[:m])
         by_scale -= pull.sum(axis=1) @ points**2 + pull.sum(axis=0) @ points[:m] ** 2
 
-        apart = (logs[:-1] - logs[:-1].mean()) / SCALE_SPREAD
-        gradient = np.append(by_scale + apart / SCALE_SPREAD, np.trace(inner) / 2)
+        apart = (logs[:-1] - logs[:-1].mean()) / self.spread
+        gradient = np.append(by_scale + apart / self.spread, np.trace(inner) / 2)
         return float(loss + apart @ apart / 2) / n, gradient / n
 
 

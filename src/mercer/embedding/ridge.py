@@ -16,6 +16,7 @@ from mercer.embedding.smoother import RIDGES, Smoother, as_shares, spectrum
 from mercer.engine.reductions import matrix, product
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
+from mercer.kernels.dense import spaced
 
 Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
@@ -24,6 +25,7 @@ Ridge: TypeAlias = float | Floats | None
 LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-11
 # From this many rows for each right-hand side, refining is quicker than a factor in float64.
 REFINE_FROM = 1500
+LEVERAGE_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +63,35 @@ def fit_ridge(
 ) -> RidgeFit:
     """The exact fit, or Nyström's on the rows `landmarks`.
 
-    λ is chosen by leave-one-out, or with landmarks by generalised cross-validation.
+    λ is chosen by leave-one-out error, which with landmarks is estimated from the sums.
     `RidgeFit.solve` needs `keep_factors`.
     """
     shares = as_shares(weights, len(x))
-    offset = shares @ y if intercept else np.zeros(y.shape[1])
+    offset = intercept * (shares @ y)
+    targets = y - offset if intercept else y
     if landmarks is None:
-        fit = _fit_exactly(kernel, x, y - offset, shares, ridge, intercept, keep_factors)
+        fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, keep_factors)
     else:
         basis = Basis.among(kernel, landmarks)
-        fit = fit_sums(basis, basis.sums(x, y - offset, weights), ridge=ridge, intercept=intercept)
-    return replace(
-        fit, intercept=fit.intercept + offset, factors=fit.factors if keep_factors else ()
-    )
+        sample = spaced(x, LEVERAGE_ROWS), spaced(shares, LEVERAGE_ROWS)
+        sums = basis.sums(x, targets, weights)
+        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=intercept)
+    factors = fit.factors if keep_factors else ()
+    return replace(fit, intercept=fit.intercept + offset, factors=factors)
 
 
-def fit_sums(basis: Basis, sums: Sums, *, ridge: Ridge = None, intercept: bool = True) -> RidgeFit:
-    """Nyström's fit, from `basis.sums` added over all the rows."""
+def fit_sums(
+    basis: Basis,
+    sums: Sums,
+    sample: tuple[Floats, Floats],
+    *,
+    ridge: Ridge = None,
+    intercept: bool = True,
+) -> RidgeFit:
+    """Nyström's fit, from `basis.sums` added over all the rows.
+
+    `sample` is a few thousand of the rows, and the share that each has of all the weight.
+    """
     total = sums.squares[-1, -1]
     covariance = basis.whiten(basis.whiten(sums.squares[:-1, :-1]).T) / total
     cross, spread = basis.whiten(sums.products[:-1]) / total, sums.target_squares / total
@@ -91,15 +105,29 @@ def fit_sums(basis: Basis, sums: Sums, *, ridge: Ridge = None, intercept: bool =
         values, vectors = spectrum(covariance.copy(), size)
         gains = values / (values + ridges[:, None])
         explained = (gains * (2 - gains)) @ (((vectors.T @ cross) ** 2).sum(axis=1) / values)
-        left = np.maximum(spread - level @ level - explained, 1e-14 * spread)
-        spare = np.maximum(1 - (gains.sum(axis=1) + intercept) / sums.count, 1e-9)
-        ridges, error = _best(ridges, left / spare**2)
+        residual = np.maximum(spread - level @ level - explained, 1e-14 * spread)
+        axes = solve_lower(basis.factor, vectors, transposed=True)
+        squares = (product(basis.kernel, sample[0], basis.landmarks, axes) - mean @ vectors) ** 2
+        leverages = sample[1][:, None] * (intercept + squares @ (gains / values).T)
+        average = (intercept + gains.sum(axis=1)) / sums.count
+        ridges, error = _best(ridges, residual * _inflation(leverages, average))
     np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
     coefficients = solve_lower(basis.factor, slopes, transposed=True)
     parts = basis.kernel, basis.landmarks, coefficients, level - mean @ slopes
     return RidgeFit(*parts, float(ridges[0]), error, (basis.factor, factor))
+
+
+def _inflation(leverages: Floats, average: Floats) -> Floats:
+    """The expected ratio of leave-one-out error to training error: mean(1 / (1 − h)) / (1 − h̄).
+
+    Generalised cross-validation takes every leverage h to be the average, and so cannot see that a
+    small λ lets the fit swing wildly near outlying rows.
+    """
+    spare = np.maximum(1 - average, 1e-9)
+    uneven = np.mean((leverages - average) ** 2 / np.maximum(1 - leverages, 1e-9), axis=0)
+    return np.asarray((1 + uneven / spare) / spare**2)
 
 
 def _fit_exactly(

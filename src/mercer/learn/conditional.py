@@ -1,6 +1,7 @@
 """Conditional mean embeddings: the whole distribution of y at each x."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
 from mercer.inputs import Data, Floats, Seed, as_rows, check_count, column_names
 from mercer.kernels.base import KernelLike, as_kernel
-from mercer.kernels.formulas import Laplace
+from mercer.kernels.formulas import Laplace, kernel_or_default
 from mercer.learn.base import (
     KernelEstimator,
     LandmarksOption,
@@ -30,7 +31,8 @@ from mercer.learn.weighting import Weighting
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 32
+OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 64
+FINENESS = 16
 MOST_VALUES = 1 << 30
 
 
@@ -45,8 +47,8 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
     kernel, ridge, landmarks, random_state
         As in `KernelRidge`, but tuned to predict the embedding of y, and not only its mean.
     output_kernel : kernel or function, optional
-        The kernel on y. The default is `Laplace()`, whose loss is close to the pinball loss over
-        all quantiles, with y's columns scaled while tuning.
+        The kernel on y, for tuning and for `embedding`. By default `embedding` uses `Gaussian()`,
+        and tuning a narrow Laplace kernel on y's scaled columns, which sees quantiles far better.
 
     Attributes
     ----------
@@ -87,16 +89,23 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
         weights = as_weights(sample_weight, len(x))
         ridge, landmarks = as_ridge(self.ridge), landmark_count(self.landmarks, len(x), LANDMARKS)
         data = Training.gather(x, targets, weights, generator(self.random_state))
-        output = Laplace() if self.output_kernel is None else self.output_kernel
-        self.output_kernel_ = as_kernel(output, "output_kernel").fitted(data.y)
-        embedded = data.replace(y=self._output_features(data))
+        self.output_kernel_ = kernel_or_default(self.output_kernel, "output_kernel").fitted(data.y)
+        embedded = replace(data, y=self._output_features(data))
         if self.kernel is None:
             self._scaling, self.kernel_ = tune(embedded, ridge, landmarks)
         else:
             self._scaling, self.kernel_ = Scaling(), as_kernel(self.kernel).fitted(data.x)
-        embedded = embedded.replace(x=self._scaling(data.x))
-        fit = embedded.solve(self.kernel_, ridge, landmarks, intercept=False, keep_factors=True)
-        self._weighting = Weighting(fit, embedded.x, data.y, data.weights / data.weights.sum())
+        fit = embedded.solve(
+            self.kernel_,
+            ridge,
+            landmarks,
+            scaling=self._scaling,
+            intercept=False,
+            keep_factors=True,
+        )
+        self._weighting = Weighting(
+            fit, self._scaling(data.x), data.y, data.weights / data.weights.sum()
+        )
         self._mean = self._weighting.regression(data.y)
         self._places, self._parts = data.places, weights / data.weights[data.places]
         self._x, self._y_columns = data.x, column_names(y)
@@ -188,7 +197,7 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
         y, kernel = data.y, self.output_kernel_
         if self.output_kernel is None:
             y = Scaling.standard(y)(y)
-            kernel = Laplace().fitted(y)
+            kernel = Laplace(Laplace().median(y) / FINENESS ** (1 / y.shape[1]))
         features = FeatureMap.fit(kernel, y[:OUTPUT_LANDMARKS], OUTPUT_FEATURES)(y)
         features -= np.average(features, axis=0, weights=data.weights)
         return features

@@ -33,7 +33,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
         Gaussian or Matérn kernel and its bandwidth are chosen by cross-validation.
     ridge : "auto", number or list of numbers
         λ. scikit-learn's `alpha` is nλ, where n is the sum of the sample weights. "auto" and a
-        list choose by leave-one-out error, or with landmarks by generalised cross-validation.
+        list choose by leave-one-out error, in closed form.
     landmarks : "auto", int or None
         None is the exact solve, and a number is Nyström's method on that many of the rows.
         "auto" is 2,048, and so exact up to that many rows.
@@ -88,8 +88,13 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
             # With an intercept, Linear and Energy fit alike about any origin, and round less here.
             movable = self.fit_intercept and self.kernel_.origin_free
             self._scaling = Scaling(central_row(data.x) if movable else 0.0)
-        data = data.replace(x=self._scaling(data.x))
-        self._fit = data.solve(self.kernel_, ridge, landmarks, intercept=bool(self.fit_intercept))
+        self._fit = data.solve(
+            self.kernel_,
+            ridge,
+            landmarks,
+            scaling=self._scaling,
+            intercept=bool(self.fit_intercept),
+        )
         self.scales_, self.ridge_ = self._scaling.scales, self._fit.ridge
         return self
 

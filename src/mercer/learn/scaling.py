@@ -5,18 +5,27 @@ from typing import Self
 
 import numpy as np
 
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.kernels.dense import spaced
+
+SAMPLE_ROWS = 8192
+LONG_TAIL = 12
+"""In median absolute deviations. A Gaussian column reaches about 6."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Rows held between `low` and `high`, less `centre`, times `scales`."""
+    """Rows held between `low` and `high`, less `centre`, times `scales`.
+
+    The columns `tamed` first become knee · asinh(value / knee), a logarithm far from the centre.
+    """
 
     centre: Floats | float = 0.0
     scales: Floats | float = 1.0
     low: Floats | float = -np.inf
     high: Floats | float = np.inf
+    tamed: Integers | None = None
+    knees: Floats | float = 1.0
 
     @classmethod
     def standard(cls, rows: Floats) -> Self:
@@ -24,7 +33,7 @@ class Scaling:
 
         New rows are held near the range of these, so that a wild one gets a tame prediction.
         """
-        few = np.sort(spaced(rows, 16_384).astype(np.float64), axis=0)
+        few = np.sort(spaced(rows, SAMPLE_ROWS).astype(np.float64), axis=0)
         centre, tail = few[len(few) // 2], -(-len(few) // 50) * (len(few) > 4)
         trimmed = np.clip(few, few[tail], few[-1 - tail]) - centre
         spread = np.where(trimmed.any(axis=0), trimmed, few - centre).std(axis=0)
@@ -33,12 +42,25 @@ class Scaling:
         margin = high - low
         return cls(centre, varies / np.where(varies, spread, 1), low - margin, high + margin)
 
-    def times(self, factors: Floats) -> Self:
+    def taming(self, rows: Floats) -> Self | None:
+        """The standard scaling with long tails drawn in, or None if no column has one."""
+        few = spaced(rows, SAMPLE_ROWS)
+        gaps = np.abs(few - self.centre)
+        knees = np.median(gaps, axis=0)
+        tamed = np.flatnonzero((knees > 0) & (gaps.max(axis=0) > LONG_TAIL * knees))
+        if len(tamed) == 0:
+            return None
+        bent = replace(self, scales=1.0, tamed=tamed, knees=knees[tamed])
+        return bent.times(np.asarray(self.standard(bent(few)).scales * (self.scales != 0)))
+
+    def times(self, factors: Floats | float) -> Self:
         """This scaling, and then each column times its factor."""
         return replace(self, scales=self.scales * factors)
 
     def __call__(self, rows: Floats) -> Floats:
         points: Floats = np.clip(rows, self.low, self.high, dtype=np.float64)
         points -= self.centre
+        if self.tamed is not None:
+            points[:, self.tamed] = self.knees * np.arcsinh(points[:, self.tamed] / self.knees)
         points *= self.scales
         return points

@@ -1,14 +1,16 @@
 """Training rows in a shuffled order that does not depend on the order in which they came."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
 from mercer.learn.base import MOST_EXACT_ROWS
+from mercer.learn.scaling import Scaling
 
 LANDMARKS = 2048
 """Up to this many rows the solve is exact, and more rows share this many landmarks."""
@@ -55,25 +57,22 @@ class Training:
         ridge: Ridge,
         landmarks: int | None,
         *,
+        scaling: Scaling,
         rows: int | None = None,
         **options: bool,
     ) -> RidgeFit:
         """The ridge regression on the first `rows`, exact unless they outnumber `landmarks`."""
-        x, y, weights = self.x[:rows], self.y[:rows], self.weights[:rows]
+        x, y, weights = scaling(self.x[:rows]), self.y[:rows], self.weights[:rows]
         exact = landmarks is None or landmarks >= len(x)
         if exact and len(x) > MOST_EXACT_ROWS:
             raise ValueError(
                 f"an exact solve of {len(x):,} rows needs {len(x) ** 2 * 8e-9:,.0f} GB, and the "
                 f"limit is {MOST_EXACT_ROWS:,} rows; use landmarks='auto'"
             )
-        centres = None if exact else self.x[self.distinct[:landmarks]]
+        centres = None if exact else scaling(self.x[self.distinct[:landmarks]])
         return fit_ridge(kernel, x, y, ridge=ridge, landmarks=centres, weights=weights, **options)
 
-    def replace(self, **changes: Floats) -> Self:
-        """The same rows with `x` or `y` in another form."""
-        return replace(self, **changes)
 
-
-def run_starts(rows: Floats) -> Integers:
+def run_starts(rows: Floats) -> NDArray[np.bool_]:
     """Whether each row differs from the one before it."""
     return np.append(True, (rows[1:] != rows[:-1]).any(axis=1))

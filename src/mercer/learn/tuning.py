@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from mercer.embedding.relevance import column_scales
-from mercer.embedding.ridge import Ridge
+from mercer.embedding.relevance import UNIT, column_scales
+from mercer.embedding.ridge import Ridge, fit_ridge
+from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Gaussian, Matern
 from mercer.learn.scaling import Scaling
@@ -15,44 +16,66 @@ from mercer.learn.training import Training
 RELEVANCE_ROWS, RELEVANCE_LANDMARKS = 4096, 192
 SEARCH_ROWS, SEARCH_LANDMARKS = 8192, 1024
 MOST_STEPS = 6
+# Under this many rows to a column, scales that differ freely can fit the noise.
+SCARCE_ROWS, FOLDS = 20, 3
+SPREADS = (0.05, 0.6, 2.0)
 
 
 def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, Kernel]:
     """The scaling and kernel with the least cross-validated error, on a sample of many rows."""
-    standard = Scaling.standard(data.x)
-    few = slice(RELEVANCE_ROWS)
-    relevance = column_scales(
-        standard(data.x[few]), data.y[few], weights=data.weights[few], landmarks=RELEVANCE_LANDMARKS
-    )
-    fitted = standard.times(relevance)
-    # With many columns and few rows, equal scales can beat fitted ones.
-    equal = standard.times(
-        np.full_like(relevance, max(1, np.count_nonzero(standard.scales)) ** -0.5)
-    )
-    ridges = None if ridge is None else np.atleast_1d(ridge)
     count = min(landmarks or SEARCH_LANDMARKS, SEARCH_LANDMARKS)
-    rows = max(SEARCH_ROWS, len(data.x) // 16)
+    rows = max(SEARCH_ROWS, len(data.x) // 32)
+    ridges = None if ridge is None else np.atleast_1d(ridge)
 
     @cache
     def error(scaling: Scaling, kernel: Kernel) -> float:
-        scaled = data.replace(x=scaling(data.x))
-        return scaled.solve(kernel, ridges, count, rows=rows).error or 0.0
+        return data.solve(kernel, ridges, count, scaling=scaling, rows=rows).error or 0.0
 
-    smooth = Gaussian(descend(lambda width: error(fitted, Gaussian(width)), 1.0, 1.5))
-    rough = Matern(
-        descend(lambda width: error(fitted, Matern(width)), 2 * float(smooth.bandwidth), 2.5)
-    )
-    return min([(fitted, smooth), (fitted, rough), (equal, Matern(2.0))], key=lambda c: error(*c))
+    standard = Scaling.standard(data.x)
+    options = [_weighed(each, data) for each in (standard, standard.taming(data.x)) if each]
+    if (width := np.count_nonzero(standard.scales)) > 1:
+        options.append(standard.times(width**-0.5))
+    scaling = min(options, key=lambda option: error(option, Matern(2.0)))
+    smooth = _descend(Gaussian, 1.0, 1.5, lambda kernel: error(scaling, kernel))
+    rough = _descend(Matern, 2.0, 2.5, lambda kernel: error(scaling, kernel))
+    # Away from the data a Gaussian fit swings more, so it has to be clearly better.
+    return scaling, smooth if error(scaling, smooth) < 0.99 * error(scaling, rough) else rough
 
 
-def descend(error: Callable[[float], float], start: float, factor: float) -> float:
-    """The value reached from `start` by steps of `factor`, while they lower `error` by 0.2%."""
+def _weighed(scaling: Scaling, data: Training) -> Scaling:
+    """`scaling`, times each column's relevance."""
+    rows = np.clip(len(data.x) // 32, RELEVANCE_ROWS, 8 * RELEVANCE_ROWS)
+    x, y, weights = (part[:rows] for part in (data.x, data.y, data.weights))
+    x, spread = scaling(x), SPREADS[-1]
+    if len(x) < SCARCE_ROWS * x.shape[1] and x.shape[1] > 1:
+        spread = min(SPREADS, key=lambda spread: _error_of_spread(x, y, weights, spread))
+    scales = column_scales(x, y, weights=weights, landmarks=RELEVANCE_LANDMARKS, spread=spread)
+    return scaling.times(scales)
+
+
+def _error_of_spread(x: Floats, y: Floats, weights: Floats, spread: float) -> float:
+    """The error on rows that the scales have not seen, which leave-one-out error is not."""
+    total = 0.0
+    for fold in range(FOLDS if len(x) >= 2 * FOLDS else 0):
+        out = np.arange(len(x)) % FOLDS == fold
+        points = x * column_scales(x[~out], y[~out], weights=weights[~out], spread=spread)
+        seen = points[~out]
+        centres = seen[:512] if len(seen) > 512 else None
+        fit = fit_ridge(UNIT, seen, y[~out], landmarks=centres, weights=weights[~out])
+        total += weights[out] @ ((fit(points[out]) - y[out]) ** 2).sum(axis=1)
+    return total
+
+
+def _descend(
+    family: Callable[[float], Kernel], start: float, factor: float, error: Callable[[Kernel], float]
+) -> Kernel:
+    """The kernel reached by steps of `factor` in bandwidth, while they lower `error` by 0.3%."""
     for step in (1 / factor, factor):
         at = start
         for _ in range(MOST_STEPS):
-            if not error(at * step) < 0.998 * error(at):
+            if not error(family(at * step)) < 0.997 * error(family(at)):
                 break
             at *= step
         if at != start:
-            return at
-    return start
+            break
+    return family(at)

@@ -1,0 +1,82 @@
+"""Kernel ridge regression. Each side fits, and predicts 100 rows."""
+
+from functools import partial
+
+import numpy as np
+
+import mercer
+from benchmarks.speed import Race, Row, noise
+
+BANDWIDTH, RIDGE = 20**0.5, 1e-5  # about the median distance, and the λ that validation picks
+RBF = {"kernel": "rbf", "gamma": 0.5 / BANDWIDTH**2}
+
+
+def race(rows, options, make_peer, tolerance):
+    x, extra = noise(rows, 10, np.float64)
+    y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + extra[:, 0] / 3
+    ours = mercer.KernelRidge(mercer.Gaussian(BANDWIDTH), **options)
+    return Race(
+        lambda: ours.fit(x, y).predict(extra[:100]),
+        lambda: make_peer().fit(x, y).predict(extra[:100]),
+        lambda ours, peer: np.sqrt(np.mean((ours - peer) ** 2)) < tolerance,
+    )
+
+
+def exact(rows):
+    def peer():
+        from sklearn.kernel_ridge import KernelRidge
+
+        return KernelRidge(alpha=rows * RIDGE, **RBF)
+
+    return race(rows, {"ridge": RIDGE, "landmarks": None, "fit_intercept": False}, peer, 1e-8)
+
+
+def choosing(rows):
+    ridges = np.logspace(-9, 0, 10)
+
+    def peer():
+        from sklearn.kernel_ridge import KernelRidge
+        from sklearn.model_selection import GridSearchCV
+
+        return GridSearchCV(KernelRidge(**RBF), {"alpha": rows * ridges}, cv=5)
+
+    return race(rows, {"ridge": ridges, "landmarks": None, "fit_intercept": False}, peer, 0.1)
+
+
+def on_landmarks(rows):
+    def peer():
+        from sklearn.kernel_approximation import Nystroem
+        from sklearn.linear_model import Ridge
+        from sklearn.pipeline import make_pipeline
+
+        return make_pipeline(
+            Nystroem(n_components=1000, random_state=0, **RBF), Ridge(rows * RIDGE)
+        )
+
+    return race(rows, {"ridge": RIDGE, "landmarks": 1000}, peer, 0.02)
+
+
+ROWS = [
+    Row(
+        "`KernelRidge`, exact, fixed λ, float64",
+        "8,000 × 10",
+        "scikit-learn",
+        partial(exact, 8000),
+        2,
+    ),
+    Row(
+        "`KernelRidge`, choosing among 10 λ by leave-one-out",
+        "2,000 × 10",
+        "`GridSearchCV`, 5 folds",
+        partial(choosing, 2000),
+        5,
+    ),
+    Row(
+        "`KernelRidge`, 1,000 landmarks",
+        "200,000 × 10",
+        "`Nystroem` and `Ridge`",
+        partial(on_landmarks, 200_000),
+        3,
+        megabytes=800,
+    ),
+]
