@@ -26,7 +26,7 @@ NARROW_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp932"]
 
 class CsvPart(GridPart):
     def __init__(self, path: Path) -> None:
-        encoding, text = _decoded_prefix(path)
+        encoding, text = decoded_prefix(path)
         lines = list(islice(io.StringIO(text.lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
         csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
         self.separator = find_separator(lines)
@@ -86,7 +86,7 @@ def _open_bytes(path: Path) -> Any:
     return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
 
 
-def _decoded_prefix(path: Path) -> tuple[str, str]:
+def decoded_prefix(path: Path) -> tuple[str, str]:
     """A file's encoding, and its first megabyte as text."""
     from charset_normalizer import from_bytes
 
