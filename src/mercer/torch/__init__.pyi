@@ -1,3 +1,4 @@
+from .generator import MMDGenerator as MMDGenerator
 from .losses import HSICLoss as HSICLoss
 from .losses import MMDLoss as MMDLoss
 from .metrics import CMMD as CMMD

@@ -1,0 +1,92 @@
+"""Learn a table with numbers, categories and blanks, and write new rows like its own.
+
+A fifth of the rows is kept from the generator, and `mercer compare` rates new rows against them.
+Identifiers and free text are left out.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from mercer.cli.features import print_notes
+
+OUTPUT = "synthetic.csv"
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
+FEWEST_ROWS = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", metavar="TABLE", help="a CSV, TSV, Parquet, JSON Lines or xlsx file")
+    add("-n", "--rows", type=int, metavar="N", help="how many rows (default: as many as TABLE has)")
+    add("-o", "--output", metavar="FILE", help=f"a .csv, .tsv or .parquet (default: {OUTPUT})")
+    for option, purpose in [
+        ("--ignore", "leave these columns out"),
+        ("--include", "keep these although they look like identifiers or text: real values appear"),
+    ]:
+        add(option, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
+    add("--max-steps", type=int, default=3000, metavar="N", help="of training (default: 3000)")
+    add("--checkpoint", metavar="FILE", help="keep the training's state here, and resume from it")
+    add("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import numpy as np
+
+    from mercer.comparison.compare import compare_opened
+    from mercer.comparison.opening import Opened
+    from mercer.data.pair import as_pair
+    from mercer.data.writing import write_table
+    from mercer.inputs import check_count
+    from mercer.report.terminal import as_text
+    from mercer.torch.generator import MOST_ROWS, MMDGenerator
+    from mercer.torch.layout import read_table
+
+    output = _destination(arguments.output, arguments.table)
+    if arguments.rows is not None:
+        check_count(arguments.rows, "-n", maximum=MOST_ROWS)
+    check_count(arguments.max_steps, "--max-steps")
+    table = read_table(arguments.table, ignore=arguments.ignore, include=arguments.include)
+    if (total := len(table.values)) < FEWEST_ROWS:
+        raise ValueError(f"{arguments.table} has {total} row(s), and needs at least {FEWEST_ROWS}")
+    aside = table.remarks.set_aside
+    print_notes([*table.remarks.notes, *(f"Left out {one.name!r}: {one.reason}." for one in aside)])
+
+    shuffled = np.random.default_rng(arguments.seed).permutation(table.values)
+    held_out, learned = np.split(shuffled, [min(int(HELD_OUT_SHARE * total), MOST_HELD_OUT)])
+    generator = MMDGenerator(max_steps=arguments.max_steps, random_state=arguments.seed)
+    generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
+    rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
+    write_table(rows, output)
+    print_notes([f"wrote {len(rows):,} rows to {output}, after {steps:,} steps of training"])
+
+    rated = rows if len(rows) >= FEWEST_ROWS else generator.sample(FEWEST_ROWS + len(held_out))
+    # Every column that was learned is rated, however it looks in a part of the rows.
+    names = [column.name for column in table.columns]
+    real = table.form.restore(held_out)
+    pair = as_pair(rated, real, include=names, names=("synthetic", "held-out"))
+    rating = compare_opened(Opened(pair), 0.05, 9999, arguments.seed)
+    if arguments.json:
+        facts = {"format_version": 1, "output": str(output), "rows": len(rows), "steps": steps}
+        facts |= {"set_aside": list(map(asdict, aside)), "rating": json.loads(rating.to_json())}
+        print(json.dumps(facts, indent=2))
+    else:
+        print(as_text(rating, sys.stdout))
+    return 0
+
+
+def _destination(output: str | None, table: str) -> Path:
+    """Where to write. Refuses, before the long work starts, what would fail or destroy data."""
+    from mercer.data.paths import find_files, is_array_file
+    from mercer.data.writing import check_destination
+
+    path = check_destination(output or OUTPUT)
+    if is_array_file(table):
+        raise ValueError(f"{table} is an array; give a table, or use mercer.torch.MMDGenerator")
+    if path.exists() and any(path.samefile(one) for one in find_files(table)):
+        raise ValueError(f"the output {path} is the input; choose another name with -o")
+    if path.exists() and output is None:
+        raise ValueError(f"{path} exists; name the output with -o, which replaces a file")
+    return path
