@@ -22,8 +22,7 @@ LARGEST = 1e150
 def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Floats:
     """`data` as a finite, C-ordered float matrix. A table's columns are put in `columns`' order."""
     rows = as_matrix(data, name, columns=columns)
-    if len(rows) < minimum:
-        raise ValueError(f"{name} has {len(rows)} row(s), and needs at least {minimum}")
+    check_row_count(len(rows), name, minimum)
     check_finite(rows, name, columns=columns or column_names(data))
     return np.ascontiguousarray(rows, dtype=float_width(rows))
 
@@ -86,6 +85,12 @@ def check_finite(rows: NDArray[Any], name: str, *, columns: Names = None, start:
     raise ValueError(f"{name} has {what} at {place}; drop that row or fill the value in")
 
 
+def check_row_count(rows: int, name: str, minimum: int) -> None:
+    """Refuse a sample with too few rows."""
+    if rows < minimum:
+        raise ValueError(f"{name} has {rows} row(s), and needs at least {minimum}")
+
+
 def check_same_width(samples: dict[str, NDArray[Any]]) -> None:
     """Refuse samples whose numbers of columns differ."""
     if len({rows.shape[1] for rows in samples.values()}) > 1:
@@ -127,6 +132,11 @@ def is_table(data: Data) -> bool:
 def is_tensor(data: Data) -> bool:
     """Whether `data` is a PyTorch tensor. It never imports PyTorch."""
     return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
+def is_dask(data: Data) -> bool:
+    """Whether `data` is a Dask array, DataFrame or Series. It never imports Dask."""
+    return hasattr(type(data), "to_delayed") and hasattr(data, "ndim")
 
 
 def column_names(data: Data) -> Names:

@@ -7,6 +7,8 @@ parts; or a folder of images, a file of texts, or a file from `mercer features`.
 import argparse
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output").add_argument
     output("--json", action="store_true", help="print JSON")
     output("--html", type=Path, metavar="FILE", help="also write the report as a page")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers read the files"
+    )
     add_model_options(parser)
 
 
@@ -56,7 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"--max-auc must be at least 0.5 and below 1, not {arguments.max_auc}")
     if arguments.html:
         _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
-    result = compare_opened(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
+    with nullcontext() if arguments.scheduler is None else _on_cluster(arguments):
+        result = compare_opened(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
     if arguments.html:
         with replacing(arguments.html) as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
@@ -89,8 +95,25 @@ def _open(arguments: argparse.Namespace) -> "Opened":
     return Opened(split_pair(arguments.a, arguments.split_by, values=arguments.values, **choice))
 
 
+@contextmanager
+def _on_cluster(arguments: argparse.Namespace) -> Iterator[None]:
+    """Connect to the scheduler, and mark the inputs as the workers' to read."""
+    from mercer.data.paths import SharedPath
+    from mercer.engine.cluster import connected
+    from mercer.features.sources import is_feature_source
+
+    arguments.a, arguments.b = (one and SharedPath(one) for one in (arguments.a, arguments.b))
+    if arguments.model or any(map(is_feature_source, filter(None, [arguments.a, arguments.b]))):
+        raise ValueError("--scheduler takes tables and arrays; compare images or texts without it")
+    with connected(arguments.scheduler) as workers:
+        print_notes([] if workers else [f"waiting for {arguments.scheduler} to have a worker"])
+        yield
+
+
 def _check_page(page: Path, inputs: list[str]) -> None:
     """Refuse, before the long work starts, a page that cannot be written or would destroy data."""
+    if page.is_dir():
+        raise ValueError(f"--html {page} is a folder; name a file, such as report.html")
     if not page.parent.is_dir():
         raise ValueError(f"there is no folder {page.parent} to write {page.name} in")
     if page.exists() and any(os.path.exists(one) and page.samefile(one) for one in inputs):  # noqa: PTH110

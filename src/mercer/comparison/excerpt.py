@@ -1,9 +1,9 @@
 """One more pass over each sample, which keeps what the report needs in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def draw_excerpts(
         n = len(sample)
         shares = _Shares(groups, rows / n, more / n, RUN_ROWS * RUNS / n, distinct)
         keep = partial(_keep, shares, list(described), seed, seed_groups)
-        positions, values, labels, *parts = map(np.concatenate, zip(*sample.map(keep), strict=True))
+        positions, values, labels, *parts = sample.reduce(keep, _joined)
         labels = None if pair.group_sizes is None else labels
         return Excerpt(sample, positions, values, labels, groups, *parts[:2], Distinct(*parts[2:]))
 
@@ -85,6 +85,10 @@ def numbered(sample: Sample, positions: Integers) -> list[int]:
     """The numbers in the source of a few rows, in any order."""
     ascending, places = np.unique(positions, return_inverse=True)
     return [int(one) for one in sample.row_numbers(ascending)[places]] if len(positions) else []
+
+
+def _joined(kept: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(map(np.concatenate, zip(*kept, strict=True)))
 
 
 def _keep(

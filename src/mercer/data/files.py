@@ -15,6 +15,7 @@ from mercer.data.layout import Layout, body_rows, find_layout
 from mercer.data.parts import Part, numbered
 from mercer.data.paths import is_gzip
 from mercer.data.sample import batch_rows
+from mercer.engine.parallel import thread_count
 from mercer.inputs import Integers
 
 LAYOUT_ROWS = 2_000
@@ -33,6 +34,7 @@ class ParquetPart(Part):
             self.metadata.schema.column(i).path: i for i in range(self.metadata.num_columns)
         }
         self.rows = self.metadata.num_rows
+        self.row_groups = list(range(self.metadata.num_row_groups))
         super().__init__(str(path), [field.name for field in self.fields])
 
     def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
@@ -40,13 +42,19 @@ class ParquetPart(Part):
         texts = [
             field.name for field in self.fields if field.type in (pa.string(), pa.large_string())
         ]
+        threaded = thread_count() > 1
         with self._open(metadata=self.metadata, read_dictionary=texts) as file:
             yield from numbered(
                 batch.select(names)
                 # Arrow holds on to every row group that one call has read.
-                for group in range(self.metadata.num_row_groups)
-                for batch in file.iter_batches(batch_rows(len(names)), [group], names)
+                for group in self.row_groups
+                for batch in file.iter_batches(batch_rows(len(names)), [group], names, threaded)
             )
+
+    def narrow(self, row_groups: list[int]) -> None:
+        """Read these row groups alone from now on, with the spelling of the whole file."""
+        self.spelling, self.row_groups = self.spelling, row_groups
+        self.rows = sum(self.metadata.row_group(group).num_rows for group in row_groups)
 
     def summary(self, key: str) -> Array | None:
         if key in self.constants:
@@ -158,7 +166,9 @@ class JsonPart(TextPart):
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         packing = _literal("gzip" if is_gzip(self.path) else "uncompressed")
         options += f", compression={packing}, hive_partitioning=false, records=true"
-        with duckdb.connect(config={**offline, "temp_directory": ""}) as connection:
+        with duckdb.connect(
+            config={**offline, "temp_directory": "", "threads": thread_count()}
+        ) as connection:
             connection.execute("SET enable_progress_bar=false")
             yield connection.sql(f"FROM read_json({file}, {options})")
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mercer.data.cells import label_order
 from mercer.data.columns import distinct_labels
 from mercer.data.encoder import Rule
 from mercer.data.source import Source
+from mercer.engine.cluster import total
 from mercer.inputs import Integers
 
 PERIODS = {"minute": "m", "hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
@@ -41,6 +43,10 @@ class Grouping:
 
 def count_labels(source: Source, grouping: Grouping, most: float = np.inf) -> Counter[str]:
     """How many rows have each label, until more than `most` labels have been seen."""
+    return source.reduce(partial(_count_labels, grouping, most), total)
+
+
+def _count_labels(grouping: Grouping, most: float, source: Source) -> Counter[str]:
     counts: Counter[str] = Counter()
     for columns, _ in source.pieces([grouping.key]):
         places, labels = grouping.labels(columns[grouping.key])

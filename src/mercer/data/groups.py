@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.data.cells import as_label
-from mercer.inputs import Data, Integers
+from mercer.inputs import Data, Integers, is_dask
 
 
 def number_groups(
@@ -31,6 +31,10 @@ def number_groups(
 
 
 def _checked(labels: Data, name: str, rows: int) -> NDArray[Any]:
+    if is_dask(labels):
+        raise TypeError(
+            f"the groups of {name} are a Dask collection; name their column, or compute them"
+        )
     array = np.asarray(labels.cpu() if hasattr(labels, "detach") else labels)
     if array.shape != (rows,):
         raise ValueError(

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mercer.data.arrays import ArraySample, is_frame
 from mercer.data.choice import Choice, Wanted, find_keys
 from mercer.data.groups import number_groups
-from mercer.data.paths import is_array_file, is_path, load_array
+from mercer.data.paths import SharedPath, is_array_file, is_path, load_array
 from mercer.data.sample import Column, Pair
-from mercer.inputs import Data, as_matrix, check_same_width, float_width
+from mercer.inputs import Data, as_matrix, check_same_width, float_width, is_dask
+
+if TYPE_CHECKING:
+    from mercer.data.source import Source
 
 
 def as_pair(
@@ -31,7 +35,10 @@ def as_pair(
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
     choice = Choice(columns, ignore, include, column)
     if column is None and not any(map(is_tabular, (x, y))):
-        samples, described = array_samples(list(zip(names, (x, y), strict=True)), choice)
+        read = array_samples
+        if _is_spread(x) or _is_spread(y):
+            from mercer.data.cluster import cluster_arrays as read
+        samples, described = read(list(zip(names, (x, y), strict=True)), choice)
         sizes = None
         if labels is not None:
             numbers, sizes = number_groups(labels, [(one.name, len(one)) for one in samples])
@@ -39,9 +46,8 @@ def as_pair(
         return Pair(samples[0], samples[1], described, sizes)
     # Arrays do not wait for Arrow to load.
     from mercer.data.pairing import pair_sources
-    from mercer.data.source import open_source
 
-    return pair_sources(open_source(x, names[0]), open_source(y, names[1]), choice, labels)
+    return pair_sources(_open(x, names[0]), _open(y, names[1]), choice, labels)
 
 
 def split_pair(
@@ -60,11 +66,10 @@ def split_pair(
     `values` may be left out if there are only two; they are then taken in sorted order.
     """
     from mercer.data.pairing import pair_sources, split_source
-    from mercer.data.source import open_source
 
     if not isinstance(groups, str | None):
         raise TypeError("groups must be a column's name when one table is split")
-    x, y, notes = split_source(open_source(table, name), by, values)
+    x, y, notes = split_source(_open(table, name), by, values)
     return pair_sources(x, y, Choice(columns, ignore, include, groups), notes=notes)
 
 
@@ -95,3 +100,17 @@ def array_samples(
     for sample in samples:
         sample.check_finite()
     return samples, tuple(map(Column, keys))
+
+
+def _is_spread(data: Data) -> bool:
+    return is_dask(data) or isinstance(data, SharedPath)
+
+
+def _open(data: Data, name: str) -> "Source":
+    if _is_spread(data):
+        from mercer.data.shards import open_shards
+
+        return open_shards(data, name)
+    from mercer.data.source import open_source
+
+    return open_source(data, name)

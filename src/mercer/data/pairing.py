@@ -9,7 +9,7 @@ from mercer.data.choice import Choice, find_key, listed
 from mercer.data.grouping import Grouping, count_labels
 from mercer.data.groups import number_groups
 from mercer.data.reading import read_together
-from mercer.data.sample import Pair
+from mercer.data.sample import Pair, Sample
 from mercer.data.source import Source
 from mercer.data.survey import MAX_LEVELS
 from mercer.inputs import Data
@@ -24,12 +24,7 @@ def pair_sources(
     if labels is not None:
         numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
         samples = [replace(sample, groups=n) for sample, n in zip(samples, numbers, strict=True)]
-    first, second = (
-        replace(sample, loaded=sample.load())
-        if len(sample) * len(reading.columns) <= stream.KEPT_CELLS
-        else sample
-        for sample in samples
-    )
+    first, second = map(_placed, samples, reading.lengths)
     remarks = replace(reading.remarks, notes=(*notes, *reading.remarks.notes))
     return Pair(first, second, reading.columns, sizes, remarks)
 
@@ -56,6 +51,16 @@ def split_source(
     others = counts.total() - sum(counts[label] for label in chosen)
     note = f"{others:,} row(s) with another value of {name!r}, or none, are left out."
     return x, y, [note] if others else []
+
+
+def _placed(sample: stream.TableSample, lengths: list[int]) -> Sample:
+    """A sample left to a cluster's workers, or else held in memory if it is small."""
+    if hasattr(sample.source, "shards"):
+        from mercer.data.cluster import cluster_table
+
+        return cluster_table(sample, lengths)
+    is_small = len(sample) * len(sample.encoder.rules) <= stream.KEPT_CELLS
+    return replace(sample, loaded=sample.load()) if is_small else sample
 
 
 def _label(value: object, present: list[str], name: str) -> str:

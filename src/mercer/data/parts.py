@@ -126,7 +126,7 @@ def to_arrow(data: Data, name: str) -> Any:
         return pa.Table.from_arrays([data], ["0"])
     if isinstance(data, pa.Table):
         return data
-    if hasattr(data, "compute") or hasattr(data, "collect"):
+    if hasattr(type(data), "compute") or hasattr(type(data), "collect"):
         raise TypeError(f"{name} is a lazy table; compute it first, or pass the path of its files")
     if not is_table(data):
         data = data.to_frame()

@@ -21,6 +21,10 @@ FORMATS = {
 }
 
 
+class SharedPath(str):
+    """A path that Dask's workers see too, and read themselves."""
+
+
 def is_path(data: Data) -> bool:
     return isinstance(data, str | os.PathLike)
 

@@ -23,6 +23,8 @@ class Reading:
     columns: tuple[Column, ...]
     group_sizes: Integers | None
     remarks: Remarks
+    lengths: list[list[int]]
+    """The rows in each shard of each source."""
 
 
 def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
@@ -30,7 +32,8 @@ def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
     grouping = None if choice.groups is None else _grouping(sources, choice.groups)
     names, included, remarks = _match(sources, choice, grouping)
     tallies = {key: Tally() for key in names}
-    counts = survey(sources, tallies, {key for key in names if has_plain_name(names[key])})
+    censuses = survey(sources, tallies, {key for key in names if has_plain_name(names[key])})
+    counts = [sum(census.lengths) for census in censuses]
     for source, count in zip(sources, counts, strict=True):
         if not count:
             raise ValueError(f"{source.name} has no rows")
@@ -47,10 +50,11 @@ def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
         TableSample(source.name, source, encoder, count, grouping, clocks)
         for source, count in zip(sources, counts, strict=True)
     ]
-    notes = [note for source in sources for part in source.parts for note in part.notes]
+    notes = [note for census in censuses for note in census.notes]
     notes = list(dict.fromkeys(notes + [note for one in decisions for note in one.notes]))
     remarks = replace(remarks, set_aside=set_aside, timestamps=tuple(clocks), notes=tuple(notes))
-    return Reading(samples, tuple(rule.column for rule in encoder.rules), sizes, remarks)
+    columns = tuple(rule.column for rule in encoder.rules)
+    return Reading(samples, columns, sizes, remarks, [census.lengths for census in censuses])
 
 
 def _match(

@@ -1,7 +1,7 @@
 """What the adaptive tests read: rows of numbers, in batches, and what each column means."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -52,6 +52,10 @@ class Sample(ABC):
     @abstractmethod
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         """`function` of every batch, in order. It runs on threads, or where the rows are stored."""
+
+    def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
+        """`combine` of `map`'s results. A cluster combines runs of them where they are made."""
+        return combine(self.map(function))
 
     @abstractmethod
     def take(self, positions: Integers) -> Floats:

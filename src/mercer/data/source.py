@@ -1,9 +1,10 @@
 """A table, in memory or in any number of files, as pieces that can be read again and again."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from mercer.data.paths import (
     partition_values,
 )
 from mercer.inputs import Data, as_matrix
+
+T = TypeVar("T")
 
 KEPT_BYTES = 1 << 26
 """Text files up to this size in all are parsed once, and kept."""
@@ -64,6 +67,10 @@ class Source:
                         )
             start = end
 
+    def reduce(self, function: Callable[["Source"], T], combine: Callable[[Iterable[T]], T]) -> T:
+        """`function` of this source. A cluster applies it to each shard, and combines those."""
+        return function(self)
+
     def own_key(self, key: str) -> str:
         return self.aliases[key] if self.aliases else key
 
@@ -84,21 +91,31 @@ class Source:
 def open_source(data: Data, name: str) -> Source:
     """Any input as a source. Files are opened, and little more than their headers is read."""
     if not is_path(data):
-        only = FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
+        only = memory_part(data, name)
         return Source(name, [only], only.names)
     files = find_files(data)
     size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
-    parts = [_open_file(file, keep=size <= KEPT_BYTES) for file in files]
+    parts = [open_file(file, keep=size <= KEPT_BYTES) for file in files]
     for file, part in zip(files, parts, strict=True):
         for column, value in partition_values(file, data):
             part.add_constant(column, value)
-        if differing := part.names.keys() ^ parts[0].names.keys():
-            names = sorted((parts[0].names | part.names)[key] for key in differing)
-            raise ValueError(
-                f"the columns of {part.name} disagree with those of {parts[0].name}: "
-                f"only one of them has {listed(names)}"
-            )
+        check_same_columns(part, parts[0])
     return Source(str(data), parts, parts[0].names, first_row=1)
+
+
+def memory_part(data: Data, name: str) -> Part:
+    """A table or an array as a part."""
+    return FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
+
+
+def check_same_columns(part: Part, first: Part) -> None:
+    """Refuse a part of a table whose columns are not those of the first."""
+    if differing := part.names.keys() ^ first.names.keys():
+        names = sorted((first.names | part.names)[key] for key in differing)
+        raise ValueError(
+            f"the columns of {part.name} disagree with those of {first.name}: "
+            f"only one of them has {listed(names)}"
+        )
 
 
 def taken(piece: Piece, places: Data) -> Piece:
@@ -121,7 +138,8 @@ def naming(name: str) -> Iterator[None]:
         ) from error
 
 
-def _open_file(path: Path, *, keep: bool) -> Part:
+def open_file(path: Path, *, keep: bool) -> Part:
+    """One file as a part. With `keep`, text is parsed only once."""
     kind = file_format(path) or "csv"
     with naming(str(path)):
         part = READERS[kind](path)

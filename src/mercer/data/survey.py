@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -61,6 +63,22 @@ class Tally:
         else:
             self.nested = True
 
+    def merge(self, other: "Tally") -> None:
+        """Count the cells that `other` has counted, too."""
+        if self.overflows:
+            return
+        self.meanings.update(other.meanings)
+        self.words.update(other.words)
+        self.units.update(other.units)
+        self.date_orders |= other.date_orders
+        self.distinct |= other.distinct if len(self.distinct) <= FEW else set()
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.whole &= other.whole
+        self.infinite |= other.infinite
+        self.single |= other.single
+        self.categorical |= other.categorical
+        self.nested |= other.nested
+
     def _add_labels(self, counts: list[tuple[str, int]]) -> None:
         if self.as_text:
             for label, count in counts:
@@ -93,10 +111,18 @@ class Tally:
             self.distinct.update(np.unique(values)[: FEW + 1].tolist())
 
 
+class Census(NamedTuple):
+    """What a pass over some shards of a source found. A source on one machine is one shard."""
+
+    tallies: dict[str, Tally]
+    lengths: list[int]
+    notes: list[str]
+
+
 def survey(
     sources: Sequence[Source], tallies: dict[str, Tally], plain: Iterable[str] = ()
-) -> list[int]:
-    """Add the sources' cells to `tallies`, and return each source's number of rows.
+) -> list[Census]:
+    """Add the sources' cells to `tallies`, and return each source's own census.
 
     A column in `plain` is not read if every file's metadata shows that it holds numbers.
     """
@@ -111,7 +137,27 @@ def survey(
             tally = unread.pop(key)
             for summary in summaries:
                 tally.add(summary)
-    return [_read(source, unread) for source in sources]
+    read = partial(_census, {key: tally.as_text for key, tally in unread.items()})
+    censuses = [source.reduce(read, _merged) for source in sources]
+    for key, tally in _merged(censuses).tallies.items():
+        unread[key].merge(tally)
+    return censuses
+
+
+def _census(as_text: dict[str, bool], source: Source) -> Census:
+    tallies = {key: Tally(as_text[key]) for key in as_text}
+    count = _read(source, tallies)
+    return Census(tallies, [count], [note for part in source.parts for note in part.notes])
+
+
+def _merged(censuses: Iterable[Census]) -> Census:
+    whole = Census({}, [], [])
+    for tallies, lengths, notes in censuses:
+        for key, tally in tallies.items():
+            whole.tallies.setdefault(key, Tally(tally.as_text)).merge(tally)
+        whole.lengths.extend(lengths)
+        whole.notes.extend(notes)
+    return whole
 
 
 def _read(source: Source, tallies: dict[str, Tally]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import run
 from mercer.engine.reductions import block_sums, diagonal
-from mercer.inputs import Data, Floats, Integers, check_choice, is_tensor
+from mercer.inputs import Data, Floats, Integers, check_choice, is_dask, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.dense import spaced
 from mercer.kernels.formulas import kernel_or_default
@@ -43,6 +43,10 @@ def mmd2(
     5.0
     """
     check_choice(estimator, "estimator", ("unbiased", "biased", "linear"))
+    if is_dask(x) or is_dask(y):
+        from mercer.embedding import cluster
+
+        return cluster.mmd2(x, y, kernel_or_default(kernel), estimator)
     if is_tensor(x) or is_tensor(y):
         from mercer.embedding import tensors
 

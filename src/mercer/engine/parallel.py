@@ -40,6 +40,8 @@ def run(function: Callable[[T], R], tasks: Iterable[T], *, total: int | None = N
 
 def thread_count() -> int:
     """The cores that this process may use, unless a setting or `threadpool_limits` says fewer."""
+    if getattr(_this_thread, "is_worker", False):
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings = [os.environ.get(name, "").split(",")[0].strip() for name in THREAD_SETTINGS]
     limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]
@@ -55,6 +57,17 @@ def single_blas_thread() -> Iterator[None]:
         yield
     finally:
         hold.leave()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Start no threads meanwhile, as the caller is already one of a pool's."""
+    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    try:
+        with single_blas_thread():
+            yield
+    finally:
+        _this_thread.is_worker = was_worker
 
 
 def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:

@@ -68,20 +68,24 @@ def _representatives(rows: Floats, most: int) -> Floats:
     lowest = rows.min(axis=0).astype(np.float64)
     spans = rows.max(axis=0) - lowest
     varies = spans > 0
-    direction = fixed_direction(varies)
-    step = max(1, (1 << 16) // rows.shape[1])
-    # einsum rounds a row alike wherever it stands, which BLAS does not promise.
-    heights = [
-        np.einsum("ij,j->i", rows[start : start + step] - lowest, direction)
-        for start in range(0, len(rows), step)
-    ]
-    order = np.argsort(np.concatenate(heights))
+    order = np.argsort(heights(rows, lowest, varies))
     if len(order) > min(most, EXACT_ROWS):
         order = order[even_ranks(len(order), most)]
     few = rows.take(order, axis=0)
     few = few if varies.all() else few.compress(varies, axis=1)
     # Float32 saves time only where the columns are many, and its squares must stay in range.
     return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else few.astype(np.float64)
+
+
+def heights(rows: Floats, lowest: Floats, varies: NDArray[np.bool_]) -> Floats:
+    """How far along the fixed direction each row lies, from the float64 corner `lowest`."""
+    direction, step = fixed_direction(varies), max(1, (1 << 16) // rows.shape[1])
+    # einsum rounds a row alike wherever it stands, which BLAS does not promise.
+    parts = [
+        np.einsum("ij,j->i", rows[start : start + step] - lowest, direction)
+        for start in range(0, len(rows), step)
+    ]
+    return np.concatenate(parts)
 
 
 def fixed_direction(varies: NDArray[np.bool_]) -> Floats:

@@ -28,7 +28,7 @@ def spaced(rows: Floats, count: int) -> Floats:
 
 def central_row(rows: Floats) -> Floats:
     """A point amid the rows, which outliers do not move."""
-    few = spaced(rows, 63)
+    few = np.asarray(spaced(rows, 63))
     return np.asarray(np.sort(few, axis=0)[len(few) // 2])
 
 

@@ -1,12 +1,21 @@
 """The Fréchet inception distance, and its limit for infinite samples."""
 
+import math
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from mercer.embedding.influence import Uncertainty
-from mercer.inputs import Data, Floats, as_number, as_rows, check_same_width, first_column_names
+from mercer.inputs import (
+    Data,
+    Floats,
+    as_number,
+    as_rows,
+    check_same_width,
+    first_column_names,
+    is_dask,
+)
 from mercer.scores.frechet import Fit, Frechet
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
 from mercer.scores.statistics import FeatureStatistics
@@ -45,6 +54,10 @@ def fid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
     sides: dict[str, Side] = {}
     counts = []
     for name, data in opened.items():
+        if is_dask(data):
+            from mercer.scores.cluster import gather_statistics
+
+            data = gather_statistics(data, name, minimum=2, columns=columns)
         if isinstance(data, FeatureStatistics):
             sides[name] = Fit.of(data), None
             counts.append(data.count)
@@ -57,6 +70,8 @@ def fid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
     distance = Frechet(sides["a"][0], sides["b"][0])
     score = partial(Score, "FID", distance.value, (counts[0], counts[1]), confidence)
     sizes = [len(rows) for _, rows in sides.values() if rows is not None]
+    if is_dask(a) or is_dask(b):
+        return score("an interval needs the rows in memory, and Dask's workers send only sums")
     if not sizes:
         return score("an interval needs the rows of at least one sample, not only statistics")
     if min(sizes) < FEWEST_ROWS:
@@ -86,12 +101,15 @@ def _extrapolate(distance: Frechet, sides: list[Side], confidence: float) -> Est
     whole = corrected(distance)
     step = whole - (corrected(halves[0]) + corrected(halves[1])) / 2
     noise = Uncertainty.of(distance.influence(fit, rows) for fit, rows in sampled)
-    if full_rank:
-        # The next term of a series in features / rows.
-        margin = float(np.hypot(noise.margin(confidence), 2 * step * width / fewest))
-    else:
+    margin = noise.margin(confidence)
+    if not full_rank:
         # No series holds here, and the covariances' term could be bias from end to end.
-        margin = noise.margin(confidence) + distance.covariance_term
+        margin += distance.covariance_term
+    else:
+        # The variance grows with the FID, so it is larger at the interval's upper end.
+        growth = margin * (margin / max(2 * distance.value, 1e-9 * distance.unit))
+        next_term = 2 * step * width / fewest  # of the series in features / rows
+        margin = math.hypot(margin, growth, next_term)
     return Estimate(whole + step, noise.standard_error, margin)
 
 

@@ -19,7 +19,7 @@ from mercer.features.files import (
     common_model,
     model_of,
 )
-from mercer.inputs import Data, Floats, as_rows, check_same_width
+from mercer.inputs import Data, Floats, as_rows, check_same_width, is_dask
 
 CHUNK_CELLS = 1 << 21
 
@@ -60,6 +60,11 @@ class FeatureStatistics:
 
     def update(self, batch: Data) -> Self:
         """Take in more rows. A 1-D batch is one column, so give a single row as `row[None]`."""
+        if is_dask(batch):
+            from mercer.scores.cluster import gather_statistics
+
+            vars(self).update(vars(self + gather_statistics(batch, "batch", minimum=0)))
+            return self
         rows = as_rows(batch, "batch", minimum=0)
         self._admit(rows, model_of(batch))
         return self.add_checked(rows)
@@ -77,7 +82,7 @@ class FeatureStatistics:
             self._add_products(centred)
         return self
 
-    def __add__(self, other: Self) -> Self:
+    def __add__(self, other: "FeatureStatistics") -> Self:
         pooled = copy.deepcopy(self)
         if other.count != 0:
             pooled._admit(other.mean[None], other.model)

@@ -1,0 +1,110 @@
+"""Dask arrays and DataFrames as Dask arrays of whole rows, checked where they are stored."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+
+from mercer.inputs import (
+    Data,
+    Floats,
+    Names,
+    as_matrix,
+    as_rows,
+    check_finite,
+    check_row_count,
+    check_same_width,
+    column_names,
+    first_column_names,
+    float_width,
+    is_dask,
+)
+
+Lazy: TypeAlias = Any
+"""A Dask array, cut into blocks of whole rows, whose lengths are known."""
+
+BLOCK_CELLS = 1 << 23
+"""Rows that are not in Dask's partitions already are cut into blocks of this size."""
+
+
+def stand_in(data: Data) -> Data:
+    """What a Dask collection computes to, without the rows. Anything else is left as it is."""
+    if not is_dask(data):
+        return data
+    if isinstance(data, da.Array):
+        known = data.copy().compute_chunk_sizes() if np.isnan(data.shape[1:]).any() else data
+        return np.empty((0, *known.shape[1:]) if data.ndim else (), data.dtype)
+    from dask.dataframe.dispatch import make_meta
+
+    return make_meta(data)  # type: ignore[no-untyped-call]
+
+
+def lazy_matrix(data: Data, name: str, *, columns: Names = None) -> Lazy:
+    """`as_matrix` of a Dask collection. Lengths that are not known take a pass to find."""
+    empty = as_matrix(stand_in(data), name, columns=columns)
+    convert = partial(as_matrix, name=name, columns=columns)
+    matrix: Lazy
+    if isinstance(data, da.Array):
+        matrix = data[:, None] if data.ndim == 1 else data.copy()
+    else:
+        matrix = data.map_partitions(convert, meta=empty)
+    if np.isnan(matrix.shape).any():
+        matrix.compute_chunk_sizes()
+    return matrix.rechunk({1: -1}) if matrix.numblocks[1] > 1 else matrix
+
+
+def lazy_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Lazy:
+    """`as_rows` of anything, as a Dask array. A block is checked whenever it is computed."""
+    if not is_dask(data):
+        rows = as_rows(data, name, minimum=minimum, columns=columns)
+        return da.from_array(rows, (block_rows(rows.shape[1]), -1), name=False)
+    matrix, names = lazy_matrix(data, name, columns=columns), column_names(stand_in(data))
+    check_row_count(len(matrix), name, minimum)
+    dtype = float_width(matrix)
+    check = partial(_checked, name, names and (columns or names), dtype, matrix.chunks[0])
+    return matrix.map_blocks(check, meta=np.empty((0, 0), dtype))
+
+
+def lazy_samples(*, minimum: int = 1, **samples: Data) -> list[Lazy]:
+    """`as_samples`, as Dask arrays."""
+    columns = first_column_names(*map(stand_in, samples.values()))
+    rows = [lazy_rows(one, name, minimum=minimum, columns=columns) for name, one in samples.items()]
+    check_same_width(dict(zip(samples, rows, strict=True)))
+    return [sample.astype(np.result_type(*(one.dtype for one in rows))) for sample in rows]
+
+
+def blocks(*arrays: Lazy) -> Iterator[tuple[Any, ...]]:
+    """The blocks that have rows, as `Delayed`, with the same rows of each further array."""
+    lengths = arrays[0].chunks[0]
+    cut = [array.rechunk({0: lengths}).to_delayed().ravel() for array in arrays]
+    return (tuple(block) for length, *block in zip(lengths, *cut, strict=True) if length)
+
+
+def block_rows(width: int) -> int:
+    """How many rows of this many columns make a block."""
+    return max(1, BLOCK_CELLS // width)
+
+
+def check_length(rows: int, expected: int, name: str) -> None:
+    """Refuse a partition that is not the same on every pass."""
+    if rows != expected:
+        raise ValueError(
+            f"a partition of {name} changed while it was read, from {expected:,} rows to "
+            f"{rows:,}; if it is computed at random, persist it first"
+        )
+
+
+def _checked(
+    name: str,
+    columns: Names,
+    dtype: Any,
+    lengths: tuple[int, ...],
+    block: Data,
+    block_id: Any = None,
+) -> Floats:
+    rows = as_matrix(block, name)
+    check_length(len(rows), lengths[block_id[0]], name)
+    check_finite(rows, name, columns=columns, start=sum(lengths[: block_id[0]]))
+    return np.ascontiguousarray(rows, dtype=dtype)
