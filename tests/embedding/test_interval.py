@@ -35,6 +35,13 @@ def test_intervals_nest_around_the_unbiased_estimate(kernel, n, m):
     assert wide.low <= narrow.low <= narrow.estimate <= narrow.high <= wide.high
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sample_against_itself_has_no_wider_an_interval_than_against_another(dtype):
+    for x, y in WIDE.astype(dtype).reshape(-1, 2, 50, 50):
+        same, other = (mmd2_interval(x, rows, kernel=Gaussian(10)) for rows in (x, y))
+        assert same.high - same.low < 1.5 * (other.high - other.low)
+
+
 def test_equal_rows_give_an_interval_at_zero():
     interval = mmd2_interval(np.ones(6), np.ones(9))
     assert (interval.low, interval.high) == pytest.approx((0, 0), abs=1e-12)

@@ -132,16 +132,21 @@ def test_clip_gives_its_projected_image_embedding(pictures, tmp_path):
     np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
 
 
-def test_a_text_has_the_mean_of_its_tokens_whatever_shares_its_batch(tmp_path):
+@pytest.mark.parametrize(
+    ("mode", "pooled"), [("mean_tokens", slice(None)), ("cls_token", [0]), ("lasttoken", [-1])]
+)
+def test_a_text_is_pooled_as_its_model_asks_whatever_shares_its_batch(tmp_path, mode, pooled):
     folder = tmp_path / "bert"
     config = transformers.BertConfig(vocab_size=8, max_position_embeddings=8, **TINY)
     network = transformers.BertModel(config).eval()
     network.save_pretrained(folder)
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps({f"pooling_mode_{mode}": True}))
     (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n")
     (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
     tokens = [[2, 5, 6, 7, 5, 6, 7, 3], [2, 7, 3], [2, 6, 5, 3]]
     expected = [
-        network(torch.tensor([ids])).last_hidden_state[0].mean(0).detach() for ids in tokens
+        network(torch.tensor([ids])).last_hidden_state[0, pooled].mean(0).detach() for ids in tokens
     ]
     features = load_features(tmp_path / "texts.txt", model=folder)
     np.testing.assert_allclose(features, np.stack(expected), atol=1e-5)

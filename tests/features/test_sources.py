@@ -18,13 +18,24 @@ def test_images_are_found_in_subfolders_and_other_files_are_noted(pictures):
     assert "labels.csv" in source.notes[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", " \n\n"])
 def test_texts_are_the_same_however_the_file_was_saved(tmp_path, encoding, newline):
     path = tmp_path / "texts.TXT"
     path.write_bytes(newline.join(TEXTS).encode(encoding))
     assert open_source(path).labels == TEXTS
     assert is_feature_source(path)
+
+
+def test_a_poor_generators_gibberish_is_still_read_as_utf8(rng, tmp_path):
+    gibberish = "".join(map(chr, rng.integers(200, 1200, size=500)))
+    (tmp_path / "texts.txt").write_text(gibberish, "utf-8")
+    assert open_source(tmp_path / "texts.txt").labels == (gibberish,)
+
+
+def test_a_stray_nul_does_not_change_the_encoding(tmp_path):
+    (tmp_path / "texts.txt").write_text(f"{TEXTS[0]}\0\n{TEXTS[1]}\n", "utf-8")
+    assert open_source(tmp_path / "texts.txt").labels[1] == TEXTS[1]
 
 
 def test_json_lines_hold_texts_of_several_lines(tmp_path):

@@ -51,6 +51,11 @@ def test_a_generator_that_lacks_a_digit_is_found(rng):
     assert relative_test(images[reference], images[a], images[b[labels[b] != 1]]).pvalue < 0.01
 
 
+def test_the_reference_itself_is_found_closer(rng):
+    for reference, far in rng.normal([[[0]], [[1]]], size=(10, 2, 60, 4)):
+        assert relative_test(reference, reference, far).pvalue < 0.001
+
+
 def test_equal_rows_give_no_evidence_and_p_is_never_zero():
     zeros, ones = np.zeros(4), np.ones(4)
     same = relative_test(zeros, zeros, zeros)

@@ -92,7 +92,10 @@ def decoded_prefix(path: Path) -> tuple[str, str]:
 
     with _open_bytes(path) as stream:
         prefix = stream.read(PREFIX_BYTES)
-    is_wide = b"\0" in prefix[:100]
+    # A stray NUL, as fixed-width exports leave, does not make a file UTF-16.
+    is_wide = (
+        prefix[:2] in (b"\xff\xfe", b"\xfe\xff") or prefix[:100].count(0) > len(prefix[:100]) / 4
+    )
     if len(prefix) == PREFIX_BYTES and not is_wide:
         prefix = prefix[: prefix.rfind(b"\n")]
     candidates = WIDE_ENCODINGS if is_wide else NARROW_ENCODINGS

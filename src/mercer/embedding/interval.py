@@ -113,7 +113,10 @@ def estimate_with_variance(kernel: Kernel, x: Floats, y: Floats) -> Estimates:
     influences = 2 * (xx / (n - 1) - xy / m), 2 * (yy / (m - 1) - yx / n)
     first, second = Uncertainty.of(influences), _second_orders(kernel, x, y)
     # The first-order variance is that of the witness's values, which grow as its squared norm.
-    slope = first.standard_error**2 / biased if biased > 0 else 0.0
+    # That norm is of the witness with each row's own term, which is 0 where x and y are the same.
+    witness = Uncertainty.of([2 * (own_x / n - xy / m), 2 * (own_y / m - yx / n)])
+    norm = max(biased, first.standard_error / 100)
+    slope = min(first.standard_error, witness.standard_error) ** 2 / norm if norm > 0 else 0.0
     # A subsample can miss rare rows; slope² / 8 is the least that the second order can be.
     floor = max(sum(second), slope**2 / 8)
     # The influences count the second order twice. The rest is signal, which that slope understates

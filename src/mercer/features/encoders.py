@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -157,8 +158,10 @@ def load_encoder(checkpoint: Checkpoint) -> Encoder:
         with _quiet_transformers():
             return VisionModel(path) if model.kind == "image" else TextModel(path)
     except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise ValueError(f"cannot load {model.name} to embed {model.kind}s: {reason}") from error
+        raise ValueError(
+            f"cannot load {model.name} to embed {model.kind}s; it must be made for them, "
+            f"and need no code of its own ({textwrap.shorten(str(error), 200)})"
+        ) from error
 
 
 def _load_network(folder: Path) -> tuple[Any, bool]:
@@ -188,9 +191,13 @@ def _quiet_transformers() -> Iterator[None]:
     import transformers
 
     logging: Any = transformers.logging
-    level = logging.get_verbosity()
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
+    if bars:
+        logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

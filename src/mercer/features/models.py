@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mercer.features.files import Kind, Location, Model
 
@@ -34,6 +35,8 @@ def find_model(name: str, kind: Kind, weights: Location | None) -> Checkpoint:
         if kind != "image":
             raise ValueError("inception embeds images; for texts, name a Hugging Face text model")
         path = Path(weights) if weights else _download_inception()
+        if not path.is_file():
+            raise FileNotFoundError(f"there is no weights file at {path}")
         return Checkpoint(Model(INCEPTION, kind, _fingerprint([path])), path)
     if weights:
         raise ValueError(f"a weights file goes with the model inception, not with {name}")
@@ -55,11 +58,19 @@ def _check_installed() -> None:
 
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
+    from tqdm import tqdm
+
+    class PatientBar(tqdm):  # type: ignore[misc]
+        """Shown only for a real download, and not for files that are already here."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": 2, "leave": False, "disable": None})
 
     try:
         # Many models have both kinds of weights, and one is enough.
         for weights in WEIGHTS:
-            folder = Path(snapshot_download(name, allow_patterns=[*SETTINGS, weights]))
+            patterns = [*SETTINGS, weights]
+            folder = Path(snapshot_download(name, allow_patterns=patterns, tqdm_class=PatientBar))
             if _matching(folder, weights):
                 break
     except (OSError, ValueError) as error:

@@ -90,9 +90,11 @@ def _is_image(path: Path) -> bool:
 
 
 def _texts(path: Path) -> Source:
-    lines = _lines(path.read_bytes())
-    if lines is None:
-        raise ValueError(f"{path} is not text; save it as UTF-8")
+    encoding, _ = _decoded_prefix(path)
+    try:
+        lines = path.read_text(encoding).removeprefix("\ufeff").split("\n")
+    except UnicodeError as error:
+        raise ValueError(f"{path} mixes encodings ({error}); save it as UTF-8") from error
     is_json = path.suffix.lower() == ".jsonl"
     texts = tuple(
         _json_text(line, f"line {number} of {path}") if is_json else line.strip()
@@ -102,13 +104,6 @@ def _texts(path: Path) -> Source:
     if not texts:
         raise ValueError(f"{path} has no texts; put one on each line")
     return Source(path, "text", texts)
-
-
-def _lines(content: bytes) -> list[str] | None:
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(content).best()
-    return None if text is None else re.split(r"\r\n?|\n", str(text))
 
 
 def _json_text(line: str, place: str) -> str:
@@ -124,9 +119,7 @@ def _json_text(line: str, place: str) -> str:
 
 def _is_prose(path: Path) -> bool:
     """Whether most lines are several words, with no separator that recurs as a table's does."""
-    with path.open("rb") as file:
-        # A rough reading will do, and a table must not wait for its encoding to be detected.
-        head = file.read(1 << 16).replace(b"\0", b"").decode(errors="replace")
+    head = _decoded_prefix(path)[1][: 1 << 16]
     lines = [line.strip() for line in head.splitlines() if line.strip()]
     for separator in (r"\t", r"\|", r"[,;](?! )", r"  +", r"(?<!\S)[-+.]?\d"):
         counts = Counter(len(re.findall(separator, line)) for line in lines)
@@ -135,3 +128,10 @@ def _is_prose(path: Path) -> bool:
     # Scripts that are written without spaces count a word for each letter.
     words = (len(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\d]+", line)) for line in lines)
     return sum(count >= 3 for count in words) > len(lines) / 2
+
+
+def _decoded_prefix(path: Path) -> tuple[str, str]:
+    # Imported late, as only text files need Arrow.
+    from mercer.data.delimited import decoded_prefix
+
+    return decoded_prefix(path)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from math import exp, lgamma
 
-import numpy as np
-
 from mercer.embedding.influence import ConfidenceInterval, Uncertainty
 from mercer.embedding.interval import Estimates, estimate_with_variance
 from mercer.embedding.mmd import rounding_error
@@ -89,5 +87,5 @@ def relative_test(
 
 def _growth(found: Estimates) -> float:
     """How fast the variance from the second sample's rows grows with its MMD²."""
-    own = found.influences[1]
-    return float(np.var(own, ddof=1)) / len(own) / found.biased if found.biased > 0 else 0.0
+    own, both = Uncertainty.of(found.influences[1:]), found.first_order
+    return found.slope * (own.standard_error / (both.standard_error or 1.0)) ** 2

@@ -8,14 +8,15 @@ from mercer.scores.card import Scorecard
 from mercer.scores.score import Score
 
 FORMAT_VERSION = 1
-HEADINGS = ("value", "bias removed", "95% interval")
+LEGEND = "A value is the score as usually published. An estimate corrects it for the sample sizes."
+HEADINGS = ("value", "estimate", "95% interval")
 
 
 def as_text(card: Scorecard) -> str:
     """A table for each generator, the floor's, and which generator is closer."""
     real, *generated = card.names
     model = card.model.name if card.model else "a model that the files do not record"
-    parts = [[f"{card.width:,} features from {model}"]]
+    parts = [[f"{card.width:,} features from {model}", LEGEND]]
     for name, scores in zip(generated, card.scores, strict=True):
         parts.append(_table(f"{real} against {name}", scores))
     if card.floor:
@@ -76,7 +77,7 @@ def _table(title: str, scores: list[Score]) -> list[str]:
 
 
 def _line(name: str, value: str, estimate: str = "-", interval: str = "-") -> str:
-    return f"  {name:<5}{value:>12}{estimate:>15}   {interval}"
+    return f"  {name:<5}{value:>12}{estimate:>12}   {interval}"
 
 
 def _by_name(scores: list[Score]) -> dict[str, Any]:
