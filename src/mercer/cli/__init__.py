@@ -15,6 +15,7 @@ from mercer.report.text import printable
 
 COMMANDS: dict[str, str] = {
     "compare": "whether two tables differ, by how much, and where",
+    "depend": "rank a table's columns by their dependence",
     "generate": "write synthetic rows like a table's, and rate them",
     "score": "score a generator's images or texts against real ones",
     "features": "embed images or texts with a pretrained model",

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer.data.groups import number_groups
-from mercer.data.sample import Column
 from mercer.data.table import Table
 from mercer.embedding.hsic import check_paired
 from mercer.engine.parallel import single_blas_thread
@@ -14,7 +13,7 @@ from mercer.inference.adaptive.pilot import pilot_rows
 from mercer.inference.paired.crossing import cross
 from mercer.inference.paired.features import COMPONENTS, Features
 from mercer.inference.paired.units import find_units, less_medians
-from mercer.inference.paired.variables import as_variable, varies
+from mercer.inference.paired.variables import Variable, as_variable, varying
 from mercer.inference.paired.views import Views
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Integers, Seed, check_count
@@ -61,10 +60,10 @@ def independence_test(
     ----------
     x, y : array, labels or table
         Row i of `x` goes with row i of `y`. A table may mix numbers, categories and blanks.
-    groups : labels, or the name of a column of `x` or `y`
+    groups : labels
         Rows that belong together, such as a school's pupils. y is exchanged between whole groups,
         which need equal sizes unless `x` or `y` is constant within each.
-    strata : labels, or the name of a column of `x` or `y`
+    strata : labels
         y is permuted within each stratum, which tests for independence given the strata.
 
     Examples
@@ -75,16 +74,14 @@ def independence_test(
     (0.001, 1.0)
     """
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
-    left, right = as_variable(x, "x"), as_variable(y, "y")
+    left, right = as_variable(x, "x", FEWEST_ROWS), as_variable(y, "y", FEWEST_ROWS)
     check_paired(x=left.values, y=right.values)
-    labels = [
-        None if one is None else number_groups([one], [("x", len(left.values))])[0][0]
-        for one in (groups, strata)
-    ]
-    return test_tables(left, right, *labels, n_resamples, np.random.default_rng(rng))
+    rows, generator = len(left.values), np.random.default_rng(rng)
+    groups, strata = _numbered(groups, "groups", rows), _numbered(strata, "strata", rows)
+    return judge_tables(left, right, groups, strata, n_resamples, generator)
 
 
-def test_tables(
+def judge_tables(
     x: Table,
     y: Table,
     groups: Integers | None,
@@ -93,36 +90,58 @@ def test_tables(
     rng: np.random.Generator,
 ) -> IndependenceResult:
     """`independence_test` of checked tables and numbered labels."""
-    (values_x, columns_x), (values_y, columns_y) = _varying(x, strata), _varying(y, strata)
-    units = find_units(values_x, values_y, groups, strata)
-    if not (columns_x and columns_y):
+    left, right = (_within_strata(varying(one.values, one.columns), strata) for one in (x, y))
+    units = find_units(left.values, right.values, groups, strata)
+    if np.bincount(units.strata).max() < 2:
+        raise ValueError(
+            "y cannot be exchanged in any way; give several groups, and strata that hold several "
+            "rows or groups"
+        )
+    if not (left.columns and right.columns):
         return IndependenceResult(0.0, 1.0, np.zeros(n_resamples), "permutation", 0.0, None)
     with single_blas_thread():
-        smooth = _smooth_counts(len(columns_x), len(columns_y))
-        maps = []
-        for items, columns, name, count in zip(units, (columns_x, columns_y), "xy", smooth):
-            # Each side draws its own pilot: the same rows on both would betray the pairing.
-            rows = len(items.values)
-            chosen = rng.choice(rows, min(rows, pilot_rows(len(columns))), replace=False)
-            maps.append(Features.fit(items.values[chosen], columns, name, count))
-        views = Views(cross(units, *maps, rng), maps[0].parts, maps[1].parts)
+        counts = _smooth_counts(len(left.columns), len(right.columns))
+        # Each side draws its own pilot: the same rows on both would betray the pairing.
+        of_x = Features.fit(_pilot(units.x.values, rng), left.columns, "x", counts[0])
+        of_y = Features.fit(_pilot(units.y.values, rng), right.columns, "y", counts[1])
+        views = Views(cross(units, of_x, of_y, rng), of_x.parts, of_y.parts)
         combined = combine(views.families(n_resamples, rng))
         effect, view = views.strongest()
     parts = combined.statistic, combined.pvalue, combined.null_distribution, "permutation"
     return IndependenceResult(*parts, effect, view if combined.view else None)
 
 
-def _varying(table: Table, strata: Integers | None) -> tuple[Floats, list[Column]]:
-    """The columns that vary, with numbers measured from their stratum's median."""
-    kept = varies(table.values)
-    columns = [table.columns[index] for index in kept]
-    if strata is None and len(kept) == len(table.columns):
-        return table.values, columns
-    values = table.values[:, kept]
-    for index, column in enumerate(columns if strata is not None else ()):
+def _numbered(labels: Data, option: str, rows: int) -> Integers | None:
+    """Each row's label as a number. Several columns of labels count together."""
+    if labels is None:
+        return None
+    if isinstance(labels, str):
+        raise TypeError(f"{option} must be a label for each row, as in table[{labels!r}]")
+    numbers = np.zeros(rows, np.intp)
+    cells = np.asarray(labels.cpu() if hasattr(labels, "detach") else labels)
+    for column in cells.T if cells.ndim == 2 else [cells]:
+        try:
+            [own], _ = number_groups([column], [("x", rows)])
+        except ValueError as error:
+            raise ValueError(str(error).replace("groups", option, 1)) from None
+        numbers = np.unique(numbers * (own.max() + 1) + own, return_inverse=True)[1]
+    return numbers
+
+
+def _within_strata(variable: Variable, strata: Integers | None) -> Variable:
+    """Numbers measured from their stratum's median, so that ranks resolve what varies there."""
+    if strata is None:
+        return variable
+    values = variable.values.astype(np.float64)
+    for index, column in enumerate(variable.columns):
         if column.kind in ("number", "duration"):
             values[:, index] = less_medians(values[:, index], strata)
-    return values, columns
+    return varying(values, variable.columns)
+
+
+def _pilot(values: Floats, rng: np.random.Generator) -> Floats:
+    rows, width = values.shape
+    return values[rng.choice(rows, min(rows, pilot_rows(width)), replace=False)]
 
 
 def _smooth_counts(*widths: int) -> list[int]:

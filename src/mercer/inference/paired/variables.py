@@ -1,14 +1,25 @@
 """A variable of a test, in any container, as a table."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from mercer.data.arrays import is_frame
 from mercer.data.paths import is_path
+from mercer.data.sample import Column
 from mercer.data.table import Table, as_table
-from mercer.inputs import Data, Floats, Integers, column_names, is_table
+from mercer.inputs import Data, Floats, column_names, is_table
 
 
-def as_variable(data: Data, name: str, *, whole: bool = False) -> Table:
+class Variable(NamedTuple):
+    """Rows of numbers, in which a blank is NaN, and what each column means."""
+
+    values: Floats
+    columns: Sequence[Column]
+
+
+def as_variable(data: Data, name: str, minimum: int, *, whole: bool = False) -> Table:
     """Numbers, labels or a mixed table. No column is set aside if it is alone, or with `whole`."""
     if is_frame(data) and not is_table(data):
         from mercer.data.parts import to_arrow
@@ -17,7 +28,15 @@ def as_variable(data: Data, name: str, *, whole: bool = False) -> Table:
     elif not (is_frame(data) or is_path(data) or hasattr(data, "detach")):
         data = _with_labels_as_table(data, name)
     names = column_names(data)
-    return as_table(data, columns=names if whole or len(names or ()) == 1 else None, name=name)
+    table = as_table(data, columns=names if whole or len(names or ()) == 1 else None, name=name)
+    check_rows(table, name, minimum)
+    return table
+
+
+def check_rows(table: Table, name: str, minimum: int) -> None:
+    """Refuse a table with too few rows."""
+    if len(table.values) < minimum:
+        raise ValueError(f"{name} has {len(table.values)} row(s), and needs at least {minimum}")
 
 
 def _with_labels_as_table(data: Data, name: str) -> Data:
@@ -37,7 +56,9 @@ def _with_labels_as_table(data: Data, name: str) -> Data:
     return pyarrow.table(texts, [name] if cells.ndim == 1 else list(map(str, range(len(texts)))))
 
 
-def varies(values: Floats) -> Integers:
+def varying(values: Floats, columns: Sequence[Column]) -> Variable:
     """The columns that have more than one value, a blank being one."""
     blank = np.isnan(values)
-    return np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
+    kept = np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
+    own = values if len(kept) == len(columns) else values[:, kept]
+    return Variable(own, [columns[index] for index in kept])
