@@ -14,8 +14,7 @@ from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
 
-BLOCK_ROWS = 2048
-TILE_VALUES = 1 << 16
+BLOCK_ROWS, TILE_LANDMARKS = 2048, 128
 # A row whose features lie this close to the others' span, in squared distance, adds nothing.
 NEGLIGIBLE = 1e-13
 
@@ -51,13 +50,18 @@ class Basis:
     """The inverse of the corner of L that is applied to each row."""
 
     @classmethod
-    def among(cls, kernel: Kernel, candidates: Floats) -> Self:
-        """The basis on those of `candidates` that add something to the others."""
+    def among(cls, kernel: Kernel, candidates: Floats, *, ridge: float = 0.0) -> Self:
+        """The basis on those of `candidates` that add something to the others.
+
+        A regression whose λ is at least `ridge` bears more rounding, and whitens fewer features.
+        """
         features, order = pivoted_cholesky(matrix(kernel, candidates))
         rank = features.shape[1]
         factor = np.ascontiguousarray(features[:rank])
         pivots = (factor.diagonal() / factor[0, 0]) ** 2
-        first = np.count_nonzero(pivots**2 > 1e3 * pivots[-1])
+        slack = max(1e3, 1e11 * ridge / factor[0, 0] ** 2)
+        # The sums' error grows as the square of the first pivot left in, over the last pivot.
+        first = int(np.count_nonzero(pivots**2 > slack * pivots[-1]))
         head = solve_lower(factor[:first, :first], np.eye(first))
         return cls(kernel, candidates[order[:rank]].astype(np.float64), factor, head)
 
@@ -74,19 +78,16 @@ class Basis:
             rows = slice(start, start + BLOCK_ROWS)
             targets = y[rows]
             values = np.empty((rank + 1, len(targets)))
-            step = TILE_VALUES // BLOCK_ROWS * (1 if x.shape[1] < 32 else 8)
-            for top in range(0, rank, step):
-                some = slice(top, min(top + step, rank))
+            for some in _strips(0, rank):
                 values[some] = gram.tile(some, rows)
             values[rank] = 1.0
-            if weights is not None:
+            if weights is not None and (weights[rows] != 1).any():
                 roots = np.sqrt(weights[rows])
                 values *= roots
                 targets = targets * roots[:, None]
             if first:
                 values[:first] = self.head @ values[:first]
-                for top in range(first, rank, 64):
-                    some = slice(top, min(top + 64, rank))
+                for some in _strips(first, rank):
                     values[some] -= self.factor[some, :first] @ values[:first]
             products = check_values(values @ targets, self.kernel)
             return Sums(len(targets), values @ values.T, products, float((targets**2).sum()))
@@ -97,6 +98,11 @@ class Basis:
         """Sums of partly whitened values, one feature to a row, as sums of φ."""
         first = len(self.head)
         return np.vstack([sums[:first], solve_lower(self.factor[first:, first:], sums[first:])])
+
+
+def _strips(start: int, stop: int) -> list[slice]:
+    tops = range(start, stop, TILE_LANDMARKS)
+    return [slice(top, min(top + TILE_LANDMARKS, stop)) for top in tops]
 
 
 def pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:

@@ -72,7 +72,7 @@ def fit_ridge(
     if landmarks is None:
         fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, keep_factors)
     else:
-        basis = Basis.among(kernel, landmarks)
+        basis = Basis.among(kernel, landmarks, ridge=0.0 if ridge is None else float(np.min(ridge)))
         sample = spaced(x, LEVERAGE_ROWS), spaced(shares, LEVERAGE_ROWS)
         sums = basis.sums(x, targets, weights)
         fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=intercept)

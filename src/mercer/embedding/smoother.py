@@ -58,7 +58,7 @@ class Smoother:
         scaled -= (means - shares @ means)[:, None]
         scaled *= roots
         scaled *= roots[:, None]
-        values, vectors = spectrum(scaled, shares @ gram.diagonal())
+        values, vectors = spectrum(scaled, float(shares @ gram.diagonal()))
         if intercept:
             vectors -= np.outer(roots, roots @ vectors)
         return cls(vectors, values, roots, intercept)

@@ -33,13 +33,13 @@ class BagEstimator(KernelEstimator):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
-    def _fit_bags(self, bags: Bags) -> Bags:
+    def _fit_bags(self, bags: Bags, origin: Floats | float = 0.0) -> Bags:
         self._note_columns(bags.rows, bags.columns)
-        self._scaling = Scaling.standard(bags.rows) if self.kernel is None else Scaling()
+        self._scaling = Scaling.standard(bags.rows) if self.kernel is None else Scaling(origin)
         return replace(bags, rows=self._scaling(bags.rows))
 
     def _new_bags(self, bags: Data) -> Bags:
-        check_is_fitted(self)
+        check_is_fitted(self, "_map")
         given = as_bags(bags, columns=self._columns)
         return replace(given, rows=self._scaling(self._same_width(given.rows, "each bag")))
 

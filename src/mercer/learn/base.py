@@ -7,7 +7,6 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted
 
 from mercer.embedding.ridge import Ridge
 from mercer.inputs import (
@@ -18,7 +17,6 @@ from mercer.inputs import (
     as_rows,
     check_choice,
     check_count,
-    column_names,
     is_table,
 )
 from mercer.kernels.base import Combination, Kernel
@@ -28,7 +26,7 @@ RidgeOption: TypeAlias = float | Iterable[float] | Literal["auto"]
 LandmarksOption: TypeAlias = int | Literal["auto"] | None
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
-MOST_EXACT_ROWS, MOST_LANDMARKS = 40_000, 20_000
+MOST_LANDMARKS = 20_000
 
 
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
@@ -53,22 +51,12 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
             super().set_params(**{name: changed})
         return self
 
-    def _fit_rows(self, X: Data) -> Floats:
-        rows = _as_features(X, None)
-        self._note_columns(rows, column_names(X))
-        return rows
-
-    def _new_rows(self, X: Data) -> Floats:
-        check_is_fitted(self)
-        if self.n_features_in_ == 1 and not is_table(X) and np.ndim(X) < 2:
-            X = np.reshape(X, (-1, 1))
-        return self._same_width(_as_features(X, self._columns), "X")
-
     def _note_columns(self, rows: Floats, columns: Names) -> None:
         self.n_features_in_, self._columns = rows.shape[1], columns
-        vars(self).pop("feature_names_in_", None)
         if columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _same_width(self, rows: Floats, name: str) -> Floats:
         if rows.shape[1] != self.n_features_in_:
@@ -104,13 +92,6 @@ def _changed(kernel: Any, path: str, value: Any) -> Any:
     return (left or right) and replace(
         kernel, left=left or kernel.left, right=right or kernel.right
     )
-
-
-def _as_features(X: Data, columns: Names) -> Floats:
-    if not (is_table(X) or hasattr(X, "detach") or np.ma.isMaskedArray(X)):
-        # scikit-learn's own refusals, of one-dimensional X among them, are part of its contract.
-        X = check_array(X, ensure_all_finite=False, input_name="X")
-    return as_rows(X, "X", columns=columns)
 
 
 def as_targets(y: Data, count: int) -> tuple[Floats, tuple[int, ...]]:

@@ -5,38 +5,33 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
 from mercer.inputs import Data, Floats, Seed, as_rows, check_count, column_names
 from mercer.kernels.base import KernelLike, as_kernel
-from mercer.kernels.formulas import Laplace, kernel_or_default
+from mercer.kernels.formulas import Laplace
 from mercer.learn.base import (
-    KernelEstimator,
     LandmarksOption,
     RandomState,
     RidgeOption,
-    as_ridge,
-    as_targets,
-    as_weights,
     generator,
-    landmark_count,
 )
+from mercer.learn.quantiles import Path
+from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling
-from mercer.learn.training import LANDMARKS, Training
+from mercer.learn.training import Training
 from mercer.learn.tuning import tune
 from mercer.learn.weighting import Weighting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 64
-FINENESS = 16
+OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 32
 MOST_VALUES = 1 << 30
 
 
-class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: ignore[misc]
+class ConditionalEmbedding(RowRegressor):
     """The distribution of y given x, as weights β(x) = (K + nλI)⁻¹ k(x) on the training rows.
 
     Every method but `weights` shares out what β lacks of summing to 1 equally among the rows. So
@@ -47,8 +42,8 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
     kernel, ridge, landmarks, random_state
         As in `KernelRidge`, but tuned to predict the embedding of y, and not only its mean.
     output_kernel : kernel or function, optional
-        The kernel on y, for tuning and for `embedding`. By default `embedding` uses `Gaussian()`,
-        and tuning a narrow Laplace kernel on y's scaled columns, which sees quantiles far better.
+        The kernel on y. The default is `Laplace()`, whose loss is close to the pinball loss over
+        all quantiles, with y's columns scaled while tuning.
 
     Attributes
     ----------
@@ -84,12 +79,9 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to the rows of `X` and one or several columns of `y`."""
-        x = self._fit_rows(X)
-        targets, self._shape = as_targets(y, len(x))
-        weights = as_weights(sample_weight, len(x))
-        ridge, landmarks = as_ridge(self.ridge), landmark_count(self.landmarks, len(x), LANDMARKS)
-        data = Training.gather(x, targets, weights, generator(self.random_state))
-        self.output_kernel_ = kernel_or_default(self.output_kernel, "output_kernel").fitted(data.y)
+        data, ridge, landmarks = self._checked(X, y, sample_weight, generator(self.random_state))
+        output = Laplace() if self.output_kernel is None else self.output_kernel
+        self.output_kernel_ = as_kernel(output, "output_kernel").fitted(data.y)
         embedded = replace(data, y=self._output_features(data))
         if self.kernel is None:
             self._scaling, self.kernel_ = tune(embedded, ridge, landmarks)
@@ -103,12 +95,11 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
             intercept=False,
             keep_factors=True,
         )
-        self._weighting = Weighting(
-            fit, self._scaling(data.x), data.y, data.weights / data.weights.sum()
-        )
+        self._weighting = Weighting(fit, self._scaling(data.x), data.weights / data.weights.sum())
         self._mean = self._weighting.regression(data.y)
-        self._places, self._parts = data.places, weights / data.weights[data.places]
-        self._x, self._y_columns = data.x, column_names(y)
+        self._places, self._parts = data.places, data.parts
+        self._x, self._y, self._y_columns = data.x, data.y, column_names(y)
+        self._paths: dict[int | None, Path] = {}
         self._y_name = getattr(y, "name", None)
         self.scales_, self.ridge_ = self._scaling.scales, fit.ridge
         return self
@@ -131,7 +122,7 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
 
         `function` is called once, on an array of many y, and returns a value or an array for each.
         """
-        points, y = self._points(X), self._weighting.y
+        points, y = self._points(X), self._y
         values = np.asarray(function(y.reshape(len(y), *self._shape).copy()))
         if values.shape[:1] != (len(y),):
             raise ValueError(
@@ -144,14 +135,15 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
     def quantile(self, X: Data, q: Data) -> Floats:
         """The quantiles `q` of each column of y, which never cross: rows × q × y's columns.
 
+        They are training y, at levels calibrated by leaving out one row at a time.
         The axis of q is absent for a single number, as is the last for a one-dimensional y.
         """
-        points, y = self._points(X), self._weighting.y
+        points, y = self._points(X), self._y
         levels = as_rows(np.ravel(q), "q").T
         if not 0 <= levels.min() <= levels.max() <= 1:
             raise ValueError(f"q must be between 0 and 1, not {q}")
         levels = np.broadcast_to(levels, (len(points), levels.size))
-        columns = [y[self._weighting.rows_at(points, levels, at), at] for at in range(y.shape[1])]
+        columns = [y[self._path(at).rows_at(points, levels), at] for at in range(y.shape[1])]
         return np.stack(columns, axis=-1).reshape(len(points), *np.shape(q), *self._shape)
 
     def sample(self, X: Data, count: int = 1, *, rng: Seed = None) -> Floats:
@@ -164,23 +156,23 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
         if rng is None and self.random_state is not None:
             rng = generator(self.random_state)
         levels = np.random.default_rng(rng).random((len(points), count))
-        rows = self._weighting.rows_at(points, levels, None)
-        return self._weighting.y[rows].reshape(len(points), count, *self._shape)
+        rows = self._path(None if self._y.shape[1] > 1 else 0).rows_at(points, levels)
+        return self._y[rows].reshape(len(points), count, *self._shape)
 
     def embedding(self, x: Data) -> Embedding:
         """The embedding of y at the one row `x`. The norm of a difference of two is their MMD."""
-        points = self._points(np.reshape(x, (1, -1)) if np.ndim(x) == 1 else x)
+        points = self._points(np.array([x]) if np.ndim(x) == 1 else x)
         if len(points) > 1:
             raise ValueError(f"x has {len(points):,} rows; call embedding once for each")
         (weights,) = self._weighting.weights(points)
         weights += (1 - weights.sum()) * self._weighting.shares
-        return Embedding(self._weighting.y, weights, self.output_kernel_, self._y_columns)
+        return Embedding(self._y, weights, self.output_kernel_, self._y_columns)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the median and the 50% and 90% bands over the data, for one column of x and of y."""
         from mercer.report.bands import plot_bands
 
-        x, y = self._x, self._weighting.y
+        x, y = self._x, self._y
         if x.shape[1] > 1 or y.shape[1] > 1:
             raise ValueError(
                 f"plot needs one column of X and of y, not {x.shape[1]} and {y.shape[1]}"
@@ -188,16 +180,19 @@ class ConditionalEmbedding(MultiOutputMixin, RegressorMixin, KernelEstimator):  
         names = (self._columns or ["x"])[0], (self._y_columns or [self._y_name or "y"])[0]
         return plot_bands(self.quantile, x[:, 0], y[:, 0], names, ax=ax)
 
-    def _points(self, X: Data) -> Floats:
-        rows = self._new_rows(X)
-        return self._scaling(rows)
+    def _path(self, column: int | None) -> Path:
+        """The path along one column of y, or through all of them, made when first needed."""
+        if column not in self._paths:
+            y = self._y if column is None else self._y[:, [column]]
+            self._paths[column] = Path(self._weighting, y)
+        return self._paths[column]
 
     def _output_features(self, data: Training) -> Floats:
         """Centred coordinates of each y's embedding: the loss is the squared error in these."""
         y, kernel = data.y, self.output_kernel_
         if self.output_kernel is None:
             y = Scaling.standard(y)(y)
-            kernel = Laplace(Laplace().median(y) / FINENESS ** (1 / y.shape[1]))
+            kernel = Laplace().fitted(y)
         features = FeatureMap.fit(kernel, y[:OUTPUT_LANDMARKS], OUTPUT_FEATURES)(y)
         features -= np.average(features, axis=0, weights=data.weights)
         return features

@@ -18,7 +18,8 @@ from mercer.embedding.smoother import Smoother
 from mercer.inputs import Data, Floats
 from mercer.kernels.bandwidth import median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
-from mercer.kernels.formulas import Gaussian, Linear
+from mercer.kernels.dense import central_row
+from mercer.kernels.formulas import Gaussian, Linear, kernel_or_default
 from mercer.learn.bag_features import LANDMARKS, BagEstimator
 from mercer.learn.bag_maps import BagMap, ExactMap, LandmarkMap
 from mercer.learn.base import (
@@ -60,7 +61,12 @@ class BagRidge(BagEstimator):
         """Fit; return some bags' targets, their scores when left out, and their weights."""
         rng, ridge = generator(self.random_state), as_ridge(self.ridge)
         order = rng.permutation(np.flatnonzero(weights))
-        bags, y, weights = self._fit_bags(bags.take(order)), y[order], weights[order]
+        bags, y, weights = bags.take(order), y[order], weights[order]
+        kernels = (
+            kernel_or_default(getattr(self, name), name) for name in ("kernel", "outer_kernel")
+        )
+        movable = all(kernel.origin_free for kernel in kernels)
+        bags = self._fit_bags(bags, central_row(bags.rows) if movable else 0.0)
         few = slice(TUNING_BAGS)
         trials = self._trials(
             bags.take(np.arange(len(bags))[few]), y[few], weights[few], ridge, rng

@@ -1,29 +1,24 @@
 """Kernel ridge regression."""
 
+from collections.abc import Callable
 from typing import Self
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
-
-from mercer.inputs import Data, Floats
+from mercer.inputs import Data, is_dask
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.dense import central_row
 from mercer.learn.base import (
-    KernelEstimator,
     LandmarksOption,
     RandomState,
     RidgeOption,
-    as_ridge,
-    as_targets,
-    as_weights,
     generator,
-    landmark_count,
 )
+from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling
-from mercer.learn.training import LANDMARKS, Training
+from mercer.learn.training import Training
 from mercer.learn.tuning import tune
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: ignore[misc]
+class KernelRidge(RowRegressor):
     """Regression by f(x) = Σ βᵢ k(xᵢ, x) + b, where (K + nλI) β = y − b.
 
     Parameters
@@ -76,11 +71,13 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to the rows of `X` and one or several columns of `y`."""
-        x = self._fit_rows(X)
-        targets, self._shape = as_targets(y, len(x))
-        weights = as_weights(sample_weight, len(x))
-        ridge, landmarks = as_ridge(self.ridge), landmark_count(self.landmarks, len(x), LANDMARKS)
-        data = Training.gather(x, targets, weights, generator(self.random_state))
+        rng = generator(self.random_state)
+        gather: Callable[..., Training] = Training.gather
+        if is_dask(X):
+            from mercer.learn.cluster import draw_pilot
+
+            X, y, sample_weight, gather = draw_pilot(X, y, sample_weight, self.landmarks, rng)
+        data, ridge, landmarks = self._checked(X, y, sample_weight, rng, gather)
         if self.kernel is None:
             self._scaling, self.kernel_ = tune(data, ridge, landmarks)
         else:
@@ -98,7 +95,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
         self.scales_, self.ridge_ = self._scaling.scales, self._fit.ridge
         return self
 
-    def predict(self, X: Data) -> Floats:
-        """f at each row of `X`."""
-        rows = self._new_rows(X)
-        return self._fit(self._scaling(rows)).reshape(len(rows), *self._shape)
+    def predict(self, X: Data) -> Data:
+        """f at each row of `X`. For a Dask collection it is a Dask array, not yet computed."""
+        if is_dask(X):
+            from mercer.learn.cluster import predict
+
+            return predict(self, X)
+        points = self._points(X)
+        return self._fit(points).reshape(len(points), *self._shape)

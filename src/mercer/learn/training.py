@@ -9,11 +9,7 @@ from numpy.typing import NDArray
 from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
-from mercer.learn.base import MOST_EXACT_ROWS
 from mercer.learn.scaling import Scaling
-
-LANDMARKS = 2048
-"""Up to this many rows the solve is exact, and more rows share this many landmarks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +23,8 @@ class Training:
     """One row for each distinct x, in random order: the landmarks are drawn from these."""
     places: Integers
     """Where each of the given rows went; anywhere, if its weight was 0."""
+    parts: Floats
+    """Each given row's part of the weight in its place."""
 
     @classmethod
     def gather(cls, x: Floats, y: Floats, weights: Floats, rng: np.random.Generator) -> Self:
@@ -49,7 +47,8 @@ class Training:
         places[order] = np.argsort(shuffle)[np.cumsum(new_row) - 1]
         chosen = order[new_row][shuffle]
         distinct = np.flatnonzero(new_x[new_row][shuffle])
-        return cls(x[chosen], y[chosen], np.bincount(places, weights), distinct, places)
+        merged = np.bincount(places, weights).astype(float)
+        return cls(x[chosen], y[chosen], merged, distinct, places, weights / merged[places])
 
     def solve(
         self,
@@ -64,11 +63,6 @@ class Training:
         """The ridge regression on the first `rows`, exact unless they outnumber `landmarks`."""
         x, y, weights = scaling(self.x[:rows]), self.y[:rows], self.weights[:rows]
         exact = landmarks is None or landmarks >= len(x)
-        if exact and len(x) > MOST_EXACT_ROWS:
-            raise ValueError(
-                f"an exact solve of {len(x):,} rows needs {len(x) ** 2 * 8e-9:,.0f} GB, and the "
-                f"limit is {MOST_EXACT_ROWS:,} rows; use landmarks='auto'"
-            )
         centres = None if exact else scaling(self.x[self.distinct[:landmarks]])
         return fit_ridge(kernel, x, y, ridge=ridge, landmarks=centres, weights=weights, **options)
 

@@ -1,0 +1,69 @@
+"""What the estimators whose inputs are rows share."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from mercer.embedding.ridge import Ridge
+from mercer.inputs import Data, Floats, Names, as_rows, column_names, is_table, is_tensor
+from mercer.learn.base import (
+    KernelEstimator,
+    LandmarksOption,
+    RidgeOption,
+    as_ridge,
+    as_targets,
+    as_weights,
+    landmark_count,
+)
+from mercer.learn.scaling import Scaling
+from mercer.learn.training import Training
+
+LANDMARKS = 2048
+"""Up to this many rows the solve is exact, and more rows share this many landmarks."""
+MOST_EXACT_ROWS = 40_000
+
+
+class RowRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: ignore[misc]
+    """A regression on rows, which its `fit` gives a scaling."""
+
+    ridge: RidgeOption
+    landmarks: LandmarksOption
+    _scaling: Scaling
+
+    def _checked(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        rng: np.random.Generator,
+        gather: Callable[..., Training] = Training.gather,
+    ) -> tuple[Training, Ridge, int | None]:
+        """The arguments of `fit`, and the options `ridge` and `landmarks`."""
+        x = _as_features(X, None)
+        targets, shape = as_targets(y, len(x))
+        weights = as_weights(sample_weight, len(x))
+        ridge, landmarks = as_ridge(self.ridge), landmark_count(self.landmarks, len(x), LANDMARKS)
+        if landmarks is None and len(x) > MOST_EXACT_ROWS:
+            raise ValueError(
+                f"an exact solve of {len(x):,} rows needs {len(x) ** 2 * 8e-9:,.0f} GB, and the "
+                f"limit is {MOST_EXACT_ROWS:,} rows; use landmarks='auto'"
+            )
+        self._note_columns(x, column_names(X))
+        self._shape = shape
+        return gather(x, targets, weights, rng), ridge, landmarks
+
+    def _points(self, X: Data) -> Floats:
+        """New rows, checked and scaled. After a fit to one column, a vector is that column."""
+        check_is_fitted(self, "ridge_")
+        if self.n_features_in_ == 1 and not is_table(X) and np.ndim(X) < 2:
+            X = np.reshape(X if isinstance(X, np.ndarray) or is_tensor(X) else np.array(X), (-1, 1))
+        return self._scaling(self._same_width(_as_features(X, self._columns), "X"))
+
+
+def _as_features(X: Data, columns: Names) -> Floats:
+    if not (is_table(X) or is_tensor(X) or np.ma.isMaskedArray(X)):
+        # scikit-learn's own refusals, of one-dimensional X among them, are part of its contract.
+        X = check_array(X, ensure_all_finite=False, input_name="X")
+    return as_rows(X, "X", columns=columns)

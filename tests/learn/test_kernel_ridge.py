@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import kernel_ridge, linear_model
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.model_selection import cross_val_score
+
+from mercer import Gaussian, KernelRidge, Laplace, Linear, Polynomial
+
+
+def wave(rng, rows, columns=4):
+    x = rng.normal(size=(rows, columns))
+    return x, np.sin(2 * x[:, 0]) + x[:, 1] + rng.normal(size=rows) / 10
+
+
+def held_out_score(x, y, rows, **options):
+    return KernelRidge(**options).fit(x[:rows], y[:rows]).score(x[rows:], y[rows:])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("kernel", "theirs"),
+    [
+        (Gaussian(2.0), {"kernel": "rbf", "gamma": 1 / 8}),
+        (Laplace(2.0), {"kernel": "laplacian", "gamma": 1 / 2}),
+        (Polynomial(), {"kernel": "poly"}),
+        (lambda x, y: x @ y.T, {"kernel": "linear"}),
+    ],
+)
+def test_predictions_equal_scikit_learns(rng, kernel, theirs, weighted):
+    x, y, new = rng.normal(size=(80, 3)), rng.normal(size=(80, 2)), rng.normal(size=(9, 3))
+    weights = rng.integers(0, 4, 80) / 3 if weighted else np.ones(80)
+    ours = KernelRidge(kernel, ridge=1e-3, fit_intercept=False).fit(x, y, weights)
+    peer = kernel_ridge.KernelRidge(alpha=1e-3 * weights.sum(), **theirs).fit(x, y, weights)
+    assert_allclose(ours.predict(new), peer.predict(new), atol=1e-8)
+
+
+@pytest.mark.parametrize("landmarks", [None, 20])
+def test_linear_kernel_is_ridge_regression_even_far_from_the_origin(rng, landmarks):
+    x, y = wave(rng, 60)
+    ours = KernelRidge(Linear(), ridge=0.1, landmarks=landmarks).fit(x + 1e8, y)
+    assert_allclose(ours.predict(x + 1e8), linear_model.Ridge(6).fit(x, y).predict(x), atol=1e-6)
+
+
+def test_a_list_of_ridges_gives_scikit_learns_leave_one_out_choice(rng):
+    x, y = wave(rng, 40, 15)
+    ridges = np.logspace(-3, 1, 17)
+    peer = linear_model.RidgeCV(40 * ridges).fit(x, y)
+    assert KernelRidge(Linear(), ridge=ridges).fit(x, y).ridge_ == pytest.approx(peer.alpha_ / 40)
+
+
+@pytest.mark.parametrize("landmarks", [None, 50])
+def test_defaults_ignore_units_offsets_constant_columns_and_row_order(rng, landmarks):
+    x, y = wave(rng, 200)
+    odd = np.column_stack([x * [1e-9, 1e9, 1, 1] + [0, 0, 1e6, 0], np.full(200, 7)])
+    plain = KernelRidge(landmarks=landmarks).fit(x, y).predict(x)
+    moved = KernelRidge(landmarks=landmarks).fit(odd[::-1], 1e3 * y[::-1] + 1e9).predict(odd)
+    assert_allclose((moved - 1e9) / 1e3, plain, atol=0.02)
+
+
+def test_defaults_see_past_irrelevant_columns_and_outliers(rng):
+    x, y = wave(rng, 700, 15)
+    x[:3, 0], x[3, 1] = 1e7, -1e4
+    assert held_out_score((x + 1e3).astype(np.float32), y, 400) > 0.97
+
+
+def test_defaults_draw_in_long_tails(rng):
+    x = rng.lognormal(0, 2, (600, 2))
+    assert held_out_score(x, np.log1p(x).sum(axis=1) + rng.normal(size=600) / 10, 200) > 0.97
+
+
+def test_scales_are_not_overfitted_when_columns_are_many(rng):
+    x = rng.normal(size=(600, 60))
+    y = x.sum(axis=1) + rng.normal(size=600)
+    linear = linear_model.RidgeCV().fit(x[:100], y[:100]).score(x[100:], y[100:])
+    assert held_out_score(x, y, 100) > linear - 0.03
+
+
+def test_defaults_match_a_linear_model_on_the_diabetes_data():
+    x, y = load_diabetes(return_X_y=True)
+    ours, linear = (cross_val_score(m, x, y, cv=3) for m in (KernelRidge(), linear_model.RidgeCV()))
+    assert ours.mean() > linear.mean() - 0.01
+
+
+def test_landmarks_take_over_without_a_drop(monkeypatch):
+    monkeypatch.setattr("mercer.learn.rows.LANDMARKS", 300)
+    x, y = make_friedman1(3000, noise=1, random_state=0)
+    exact, just_past, far_past = (held_out_score(x, y, rows) for rows in (300, 301, 1500))
+    assert 0.93 < exact < min(just_past + 0.005, far_past)
+
+
+def test_copies_of_rows_do_not_make_it_interpolate_the_noise(rng):
+    x, y = wave(rng, 100)
+    doubled = KernelRidge().fit(np.tile(x, (2, 1)), np.tile(y, 2))
+    assert_allclose(doubled.predict(x), KernelRidge().fit(x, y).predict(x), atol=1e-8)
+
+
+def test_discrete_rows_that_recur_are_each_evidence(rng):
+    x = rng.integers(0, 2, (300, 2))
+    assert held_out_score(x, x[:, 0] ^ x[:, 1], 200) > 0.999
+
+
+def test_rows_of_no_weight_change_nothing(rng):
+    x, y = wave(rng, 100)
+    x[50:], y[50:] = 1e9 * x[50:], 1e9
+    weighted = KernelRidge().fit(x, y, sample_weight=0.3 * (np.arange(100) < 50))
+    expected = KernelRidge().fit(x[:50], y[:50]).predict(x[:50])
+    assert_allclose(weighted.predict(x[:50]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "expected"),
+    [
+        ([[1.0]], [5.0], 5),
+        ([[1.0]] * 6, range(6), 2.5),
+        ([[0], [1], [2], [3], [4], [5], [6]], [7] * 7, 7),
+        ([[0], [2], [3], [4], [5]], [0, 4, 6, 8, 10], 2),
+    ],
+)
+def test_tiny_and_constant_data_give_the_plain_answer(x, y, expected):
+    assert KernelRidge().fit(x, y).predict([[1.0]]) == pytest.approx([expected], abs=0.01)
+
+
+def test_a_fit_keeps_no_reference_to_its_input(rng):
+    x, y = wave(rng, 30)
+    model, new = KernelRidge(Gaussian()).fit(x, y), x.copy()
+    before = model.predict(new)
+    x[:], y[:] = 0, 0
+    assert_allclose(model.predict(new), before)
