@@ -14,7 +14,7 @@ NEGLIGIBLE = 1e-9
 
 def squared_distances(rows: Floats, landmarks: Floats) -> Floats:
     """‖row − landmark‖² in float32, from one product in the landmarks' own precision."""
-    left = np.ones((len(rows), rows.shape[1] + 2), landmarks.dtype)
+    left = np.ones((len(rows), rows.shape[1] + 2), landmarks.dtype, like=rows)
     left[:, :-2] = rows
     left[:, -2] = np.einsum("ij,ij->i", left[:, :-2], left[:, :-2])
     norms = np.einsum("ij,ij->i", landmarks, landmarks)

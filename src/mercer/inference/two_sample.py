@@ -1,20 +1,23 @@
 """The adaptive two-sample test."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from mercer.data.pair import as_pair
+from mercer.engine.resident import kept_on_device
 from mercer.inference.adaptive.combine import combine
 from mercer.inference.adaptive.evidence import Evidence, gather_evidence
-from mercer.inputs import Data, Floats, Seed, check_count
+from mercer.inference.result import Result
+from mercer.inputs import Data, Seed, check_count
 
-MOST_RESAMPLES = 1_000_000
+# Every view's statistic is held for every resample.
+MOST_RESAMPLES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class TwoSampleResult:
+class TwoSampleResult(Result):
     """The outcome of `two_sample_test`.
 
     Attributes
@@ -23,40 +26,68 @@ class TwoSampleResult:
         The evidence of all views together, on the scale of −log p. It is no effect size.
     pvalue
         The share of splits, the real one included, whose statistic is at least as large.
+    null_distribution
+        The statistic under each other split. Few rows or groups allow fewer than `n_resamples`,
+        and then every possible split is used once.
     smallest_pvalue
         The smallest p-value that these rows, groups and resamples could have given.
     view
-        The view that added most to the statistic, in words. None if the p-value is 1.
-    null_distribution
-        The statistic under each other split. Few rows or groups allow fewer than `n_resamples`.
+        Where the evidence is strongest, such as "column 'age'". None if the p-value is 1.
+    left_out
+        A table's columns that were not tested: identifiers, free text, timestamps, and those
+        that the other table lacks.
     """
 
-    statistic: float
-    pvalue: float
     smallest_pvalue: float
     view: str | None
-    null_distribution: Floats = field(repr=False)
+    left_out: tuple[str, ...] = ()
 
     @classmethod
     def from_evidence(cls, evidence: Evidence) -> Self:
         """Combine every view into one verdict."""
-        combined = combine(evidence.families)
-        null = combined.null_distribution
-        return cls(combined.statistic, combined.pvalue, 1 / (1 + len(null)), combined.view, null)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the null distribution with the observed statistic, and return the axes."""
-        from mercer.report.plots import plot_null
-
-        return plot_null(self, ax=ax)
+        found = combine(evidence.families)
+        null = found.null_distribution
+        return cls(
+            found.statistic, found.pvalue, null, "permutation", 1 / (1 + len(null)), found.view
+        )
 
 
 def two_sample_test(
     x: Data, y: Data, *, groups: Data = None, n_resamples: int = 999, rng: Seed = None
 ) -> TwoSampleResult:
-    """Test whether two samples come from the same distribution, with no kernel to choose."""
+    """Test whether two samples come from the same distribution, with no kernel to choose.
+
+    The test looks through many views: each column, pairs of columns, and whole rows by the
+    spectrally regularised MMD², δᵀ(V + λ)⁻¹δ, at a ladder of bandwidths. Its statistic is
+    log Σ wᵥ / pᵥ over the views' p-values, and is itself calibrated by permutation. No choice
+    depends on which sample a row is in, so the level is exact. Time is linear in the rows.
+
+    Parameters
+    ----------
+    x, y
+        Arrays, tables or paths, with at least 2 rows each. Columns need no scaling. In a table
+        they may hold categories, and a blank is a value of its own.
+    groups
+        For rows that belong together: a pair of label arrays, or a column's name. Groups move
+        whole, and one with rows in both samples exchanges them. Paired data is `(ids, ids)`.
+    n_resamples
+        How many other splits to draw. The smallest p-value is 1 / (n_resamples + 1).
+    rng
+        A seed or a generator.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 20))
+    >>> y[:, 7] *= 1.5
+    >>> result = two_sample_test(x, y, rng=0)
+    >>> result.pvalue, result.view
+    (0.001, "column '7'")
+    """
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
+    x, y = kept_on_device(x, y)
     pair = as_pair(x, y, groups=groups)
-    return TwoSampleResult.from_evidence(
-        gather_evidence(pair, n_resamples, np.random.default_rng(rng))
-    )
+    evidence = gather_evidence(pair, n_resamples, np.random.default_rng(rng))
+    aside = (column.name for column in pair.remarks.set_aside)
+    left_out = (*aside, *pair.remarks.only_in_x, *pair.remarks.only_in_y)
+    return replace(TwoSampleResult.from_evidence(evidence), left_out=left_out)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer.data.sample import Batch, Pair
+from mercer.inference.permutation import random_subsets
 from mercer.inputs import Floats, Integers
 
 BINS = 256
@@ -43,7 +44,7 @@ class Bins:
         wanted = min(n_resamples + 1, possible)
         drawn = np.append(free, np.ones(self.paired, dtype=bool))[None]
         while len(drawn) < wanted:
-            chosen = rng.permuted(np.tile(free, (wanted, 1)), axis=1)
+            chosen = random_subsets(rng, wanted, self.free_x, len(free))
             kept = rng.integers(2, size=(wanted, self.paired), dtype=bool)
             drawn = np.vstack([drawn, np.hstack([chosen, kept])])
             # Exchanging x and y whole gives the same split.

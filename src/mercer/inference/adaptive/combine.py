@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mercer.inference.permutation import permutation_pvalue
 from mercer.inputs import Floats
 
 # Statistics come from float32 sums, and are of order 1 under the null. Closer than this is a tie.
@@ -58,18 +59,24 @@ def surprise(statistics: Floats) -> Floats:
 def log_mean_exp(logs: Floats, weights: Floats | None = None) -> Floats:
     """Over the first axis. Of surprises, it is that of the p-values' harmonic mean."""
     top = logs.max(0)
-    mean: Floats = top + np.log(np.average(np.exp(np.maximum(logs - top, -60)), 0, weights))
+    terms = logs - top
+    np.exp(np.maximum(terms, -60, out=terms), out=terms)
+    mean: Floats = top + np.log(np.average(terms, 0, weights))
     return mean
 
 
 def combine(families: Sequence[Family]) -> Combined:
-    """Pool each family's p-values, calibrate that, and pool the families by their weights."""
+    """The weighted harmonic mean of the views' p-values, calibrated on the same resamples.
+
+    Where several views are beyond every resample's reach, the earliest family's is named.
+    """
     families = [family for family in families if len(family.names)]
     views = [surprise(family.statistics) for family in families]
-    pooled = surprise(np.array([log_mean_exp(logs) for logs in views]))
+    pooled = np.array([log_mean_exp(logs) for logs in views], dtype=np.float64)
     weights = np.array([family.weight for family in families])
-    total = log_mean_exp(pooled.astype(np.float64), weights)
-    pvalue = float(np.mean(total >= total[0] - 1e-9))
-    best = int(np.argmax(pooled[:, 0] + np.log(weights)))
+    total = log_mean_exp(pooled, weights).round(12)
+    pvalue = permutation_pvalue(total[0], total[1:], rounding=1e-6)
+    plain = pooled[:, 0] > np.log(len(total)) + 3
+    best = int(np.argmax(plain if plain.any() else pooled[:, 0] + np.log(weights)))
     view = families[best].names[int(views[best][:, 0].argmax())] if pvalue < 1 else None
     return Combined(float(total[0]), pvalue, total[1:], view)

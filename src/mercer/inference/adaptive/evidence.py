@@ -1,18 +1,20 @@
 """Two passes over a pair of samples, to every view's statistic under the same splits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from mercer.data.sample import Batch, Column, Pair
+from mercer.data.sample import Batch, Pair
 from mercer.engine.parallel import single_blas_thread
 from mercer.inference.adaptive.bins import Bins, Dealer, deal
-from mercer.inference.adaptive.combine import Family, log_mean_exp
+from mercer.inference.adaptive.changes import find_changes
+from mercer.inference.adaptive.combine import Family
 from mercer.inference.adaptive.features import Features, Sums
 from mercer.inference.adaptive.pilot import draw_pilot
-from mercer.inference.adaptive.spectral import RIDGES
-from mercer.inference.adaptive.views import Splits, column_statistics, kernel_statistics
+from mercer.inference.adaptive.splits import Splits
+from mercer.inference.adaptive.views import column_views, kernel_views, pair_views, summary_views
 from mercer.inputs import Floats, Integers
 
 FEWEST_ROWS = 2
@@ -47,17 +49,33 @@ def gather_evidence(pair: Pair, n_resamples: int, rng: np.random.Generator) -> E
     with single_blas_thread():
         features = Features.fit(draw_pilot([pair.x, pair.y], len(pair.columns), rng), pair.columns)
         sums = _sum_bins(pair, features, bins)
-        return _evidence(features, sums, Splits(sides, sums.rows), pair.columns)
+        names = [column.name for column in pair.columns]
+        return _evidence(features, sums, names, Splits(sides, sums.rows))
 
 
 def _sum_bins(pair: Pair, features: Features, bins: Bins) -> Sums:
+    sides = (
+        sample.reduce(partial(_sum_batch, features, dealer), partial(_add_filled, len(bins)))
+        for sample, dealer in [(pair.x, bins.deal_x), (pair.y, bins.deal_y)]
+    )
+    return _add(len(bins), sides)
+
+
+def _add(count: int, terms: Iterable[tuple[Integers, Sums]]) -> Sums:
+    """The sums of all `count` bins, from sums of some of them."""
     totals: list[Floats] = []
-    for sample, dealer in (pair.x, bins.deal_x), (pair.y, bins.deal_y):
-        for filled, sums in sample.map(partial(_sum_batch, features, dealer)):
-            totals = totals or [np.zeros((len(bins), *part.shape[1:])) for part in sums]
-            for total, part in zip(totals, sums, strict=True):
-                total[filled] += part
+    for filled, sums in terms:
+        totals = totals or [np.zeros((count, *part.shape[1:])) for part in sums]
+        for total, part in zip(totals, sums, strict=True):
+            total[filled] += part
     return Sums(*totals)
+
+
+def _add_filled(count: int, terms: Iterable[tuple[Integers, Sums]]) -> tuple[Integers, Sums]:
+    """`_add` without the empty bins, which a cluster need not send."""
+    sums = _add(count, terms)
+    filled = np.flatnonzero(sums.rows)
+    return filled, Sums(*(part[filled] for part in sums))
 
 
 def _sum_batch(features: Features, dealer: Dealer, batch: Batch) -> tuple[Integers, Sums]:
@@ -69,29 +87,13 @@ def _sum_batch(features: Features, dealer: Dealer, batch: Batch) -> tuple[Intege
     return filled, features.sums(values, np.repeat(np.arange(len(filled)), counts[filled]))
 
 
-def _evidence(
-    features: Features, sums: Sums, splits: Splits, columns: tuple[Column, ...]
-) -> Evidence:
-    each, together = column_statistics(features.columns, sums.columns, splits)
-    pairs = splits.scores(splits.centre(sums.products)) ** 2
-    means = splits.scores(splits.centre(sums.points)) ** 2
-    families = [
-        Family([f"column {column.name!r}" for column in columns], each),
-        Family(
-            [f"bandwidth {one:.3g}" for one in features.kernels.bandwidths for _ in RIDGES],
-            kernel_statistics(features.kernels, sums.kernels, splits),
-        ),
-    ]
-    if len(means) > 1:
-        summaries, _ = column_statistics(features.summary_cells, sums.summaries, splits)
-        families.append(Family(features.summaries.names, summaries))
-        names = ["locations together", "spreads together", "locations", "spreads", "shapes"]
-        names += ["means", "one mean"]
-        families.append(
-            Family(names, np.vstack([together, means.mean(0), log_mean_exp(0.45 * means)]))
-        )
-    if len(pairs):
-        a, b = (columns[one].name for one in features.products.columns[pairs[:, 0].argmax()])
-        names = [f"dependence of {a!r} and {b!r}", "correlations"]
-        families.append(Family(names, np.vstack([log_mean_exp(0.45 * pairs), pairs.mean(0)])))
-    return Evidence(features, tuple(families), each, pairs)
+def _evidence(features: Features, sums: Sums, names: list[str], splits: Splits) -> Evidence:
+    changes = find_changes(features.columns, sums.columns, splits)
+    means, pairs = (splits.scores(splits.centre(one)) ** 2 for one in (sums.points, sums.products))
+    families = (
+        *column_views(names, changes, means, features.scaling.owners),
+        *pair_views(names, pairs, features.products.columns),
+        *kernel_views(features, sums, splits),
+        *summary_views(features, sums, splits),
+    )
+    return Evidence(features, families, changes.each, pairs)

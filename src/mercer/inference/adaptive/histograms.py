@@ -90,11 +90,11 @@ def _places(codes: Floats, levels: int, cells: int) -> Floats:
 
 
 def _cells(values: Floats, knots: Floats, places: dict[int, Floats]) -> Integers:
-    by_column = np.array(values.T, dtype=knots.dtype, order="C")
+    by_column = np.array(values.T, dtype=knots.dtype, order="C", like=values)
     for index, numbers in places.items():
         by_column[index] = numbers[np.nan_to_num(by_column[index], nan=-1).astype(np.intp)]
     # Counting the knots below vectorises, and beats a binary search several times over.
-    cells = np.zeros(by_column.shape, np.uint8)
+    cells = np.zeros(by_column.shape, np.uint8, like=by_column)
     for knot in knots:
         cells += (by_column > knot[:, None]).view(np.uint8)
     cells[np.isnan(by_column)] = len(knots) + 1

@@ -29,11 +29,20 @@ class Spectrum:
     mean: Floats
     basis: Floats
     variances: Floats
+    at_landmarks: Floats  # landmarks × components
 
-    def weights(self, ridge: float) -> Floats:
-        """1 / (variance + ridge · total variance), scaled so that Σ weight · variance is 1."""
-        weights = 1 / (self.variances + ridge * self.variances.sum())
+    def weights(self, ridge: float, power: int = 1) -> Floats:
+        """(variance + ridge · total variance)^−power, scaled so that Σ weight · variance is 1.
+
+        Power 1 levels the components above the ridge. Power 2 singles out those near it.
+        """
+        weights = (self.variances + ridge * self.variances.sum()) ** -power
         return weights / (weights @ self.variances)
+
+    def resolves(self, ridge: float, rows: float) -> bool:
+        """Whether the components above the ridge are few beside the rows and the landmarks."""
+        above = np.sum(self.variances / (self.variances + ridge * self.variances.sum()))
+        return bool(above < min(rows / 4, len(self.mean) / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,4 +101,5 @@ def _spectrum(squared: Floats, between: Floats, bandwidth: float) -> Spectrum:
     features = (kernel - mean) @ nystroem  # rows × landmarks
     variances, axes = np.linalg.eigh((features.T @ features).astype(np.float64) / len(features))
     kept = np.flatnonzero(variances > max(1e-5 * variances.sum(), 1e-9))[::-1]
-    return Spectrum(bandwidth, mean, nystroem @ axes[:, kept].astype(np.float32), variances[kept])
+    basis = nystroem @ axes[:, kept].astype(np.float32)
+    return Spectrum(bandwidth, mean, basis, variances[kept], (gram - mean) @ basis)

@@ -1,115 +1,105 @@
-"""Each view's statistic under every split, from the bins' sums.
+"""The views of the two-sample test, and the weight that each family of them gets.
 
-A split's *excess* of a feature is its sum over x's bins, less x's rows' share of the pooled sum.
+Only the weights' ratios matter. They were fitted by simulation, on many kinds of difference.
 """
 
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mercer.engine.parallel import run
-from mercer.inference.adaptive.combine import log_mean_exp
-from mercer.inference.adaptive.histograms import SMOOTH, Histograms
-from mercer.inference.adaptive.spectral import RIDGES, KernelFeatures
-from mercer.inputs import Floats
+from mercer.inference.adaptive.changes import Changes, find_changes
+from mercer.inference.adaptive.combine import Family, log_mean_exp
+from mercer.inference.adaptive.features import Features, Sums
+from mercer.inference.adaptive.splits import Splits
+from mercer.inputs import Floats, Integers
 
-BLOCK_CELLS = 1 << 19
-
-
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """The splits (splits × bins, 1 for x), and the number of rows in each bin."""
-
-    sides: Floats
-    rows: Floats
-
-    def centre(self, sums: Floats) -> Floats:
-        """Features × bins: `sums` less their pooled mean, in units of a row-wise null's spread."""
-        n, total = float(self.sides[0] @ self.rows), self.rows.sum()
-        centred = sums.T - sums.sum(0)[:, None] * (self.rows / total)
-        return (centred / np.sqrt(n * (total - n) / total)).astype(np.float32)
-
-    def excess(self, centred: Floats) -> Floats:
-        """Features × splits."""
-        return centred @ self.sides.T
-
-    def scores(self, centred: Floats) -> Floats:
-        """The excess over its spread among the splits, which allows for groups."""
-        excess = self.excess(centred)
-        variances = np.einsum("ij,ij->i", excess, excess) / excess.shape[1]
-        excess *= np.where(variances > self.floor, np.maximum(variances, self.floor) ** -0.5, 0)[
-            :, None
-        ]
-        return excess
-
-    @property
-    def floor(self) -> float:
-        """A feature's variance below this is rounding, and not even one row's doing."""
-        return min(1e-8, 0.01 / float(self.rows.sum()))
+# For each bandwidth, widest first, the weights of four views: the strong components, all down to
+# 1% of the variance, the faint ones alone, and the witness function around any one landmark.
+LADDER = (
+    (0.07, 0.07, 0.01, 0),
+    (0.03, 0.04, 0.005, 0),
+    (0.03, 0.015, 0.035, 0),
+    (0.04, 0.07, 0.07, 0.01),
+    (0.07, 0.015, 0.05, 0.015),
+    (0.03, 0, 0.01, 0.025),
+    (0.01, 0, 0, 0.01),
+)
+# On a line the faint components are a few high frequencies, and the column's own views do more.
+LADDER_ON_A_LINE = (
+    (0.04, 0.03, 0.02, 0),
+    (0.04, 0.03, 0, 0),
+    (0.07, 0.02, 0, 0),
+    (0.06, 0, 0, 0.01),
+    (0.04, 0, 0, 0.02),
+    (0.01, 0, 0, 0.01),
+    (0.005, 0, 0, 0),
+)
+FAINT = 0.002
 
 
-def kernel_statistics(kernels: KernelFeatures, sums: Floats, splits: Splits) -> Floats:
-    """The regularised MMD² for each bandwidth and ridge."""
-
-    def at(rung: int) -> Floats:
-        spectrum = kernels.spectra[rung]
-        excess = splits.excess(spectrum.basis.T @ splits.centre(sums[:, rung]))
-        weights = np.array([spectrum.weights(ridge) for ridge in RIDGES], dtype=np.float32)
-        return weights @ np.square(excess, out=excess)
-
-    return np.array(list(run(at, range(len(kernels.spectra))))).reshape(-1, len(splits.sides))
-
-
-def column_statistics(cells: Histograms, sums: Floats, splits: Splits) -> tuple[Floats, Floats]:
-    """Each column's evidence of any change, and four statistics of all columns together."""
-    step = max(1, BLOCK_CELLS // (len(splits.sides) * sums.shape[2]))
-
-    def block(start: int) -> tuple[Floats, Floats]:
-        own = slice(start, start + step)
-        return _columns(cells.smooth[own], sums[:, own], splits)
-
-    each, together = zip(*run(block, range(0, sums.shape[1], step)), strict=True)
-    totals = np.sum(together, axis=0)
-    totals[:2] **= 2
-    return np.vstack(each), totals / sums.shape[1]
+def column_views(
+    names: Sequence[str], changes: Changes, means: Floats, owners: Integers
+) -> Iterator[Family]:
+    """One column, then all together. `means` are the coordinates' squared z-scores."""
+    best = names[changes.each[:, 0].argmax()]
+    yield _view(f"column {best!r}", log_mean_exp(changes.each), 0.05)
+    if len(means):
+        best = names[owners[means[:, 0].argmax()]]
+        yield _view(f"column {best!r}", _any_of(means), 0.04)
+    if len(means) > 1:
+        shift, stretch = changes.signed**2 / len(names)
+        yield _view("the locations of many columns", changes.locations / len(names), 0.045)
+        yield _view("the means of many columns", means.mean(0), 0.05)
+        yield _view("a common shift of the columns", shift, 0.01)
+        yield _view("a common change in the columns' spreads", stretch, 0.03)
 
 
-def _columns(smooth: Floats, counts: Floats, splits: Splits) -> tuple[Floats, Floats]:
-    bins, columns, size = counts.shape
-    cells = splits.centre(counts.reshape(bins, -1)).reshape(columns, size, bins)
-    tail = size // 4
-    tails = [cells[:, :tail].cumsum(1), cells[:, -2 : -2 - tail : -1].cumsum(1)]
-    features = np.concatenate([smooth.mT @ cells, cells[:, -1:], *tails, cells[:, :-1]], axis=1)
-    scores = splits.scores(features.reshape(-1, bins)).reshape(columns, features.shape[1], -1)
-    signed = scores[:, :2].sum(0)
-    squares = np.square(scores, out=scores)
-    together = np.vstack([signed, squares[:, :2].sum(0), squares[:, 2:6].sum((0, 1))])
-    live = squares.mean(2, keepdims=True)
-    shrinkage, priors = _changes(size, tail)
-    factors = shrinkage / 2 @ squares + (np.log1p(-shrinkage) / 2 @ live + priors)
-    singles = [
-        0.45 * squares[:, SMOOTH + 1 : SMOOTH + 1 + 2 * tail].max(1) - 1.15 + np.log(0.15 / tail),
-        0.45 * squares[:, SMOOTH + 1 + 2 * tail :].max(1) - 1.15 + np.log(0.05 / size),
-    ]
-    singles = [one[:, None].astype(np.float32) for one in singles]
-    return log_mean_exp(np.concatenate([factors, *singles], axis=1).swapaxes(0, 1)), together
+def pair_views(names: Sequence[str], pairs: Floats, columns: Integers) -> Iterator[Family]:
+    """One correlation, then all together. `pairs` are their squared z-scores."""
+    if len(pairs):
+        a, b = (names[column] for column in columns[pairs[:, 0].argmax()])
+        yield _view(f"the dependence between {a!r} and {b!r}", _any_of(pairs), 0.02)
+        yield _view("the correlations of many columns", pairs.mean(0), 0.025)
 
 
-@cache
-def _changes(size: int, tail: int) -> tuple[Floats, Floats]:
-    """Kinds of change, as the share of each score's variance that they explain, and log priors."""
-    kinds = [
-        (slice(0, 1), 0.9, 0.3),
-        (slice(1, 2), 0.9, 0.2),
-        (slice(0, 2), 0.85, 0.05),
-        (slice(0, 4), 0.75, 0.1),
-        (slice(0, 8), 0.65, 0.1),
-        (slice(2, SMOOTH), 0.6, 0.1),
-        (slice(SMOOTH, SMOOTH + 1), 0.9, 0.1),
-        (slice(SMOOTH + 1 + 2 * tail, None), 0.45, 0.05),
-    ]
-    shrinkage = np.zeros((len(kinds), SMOOTH + 2 * tail + size), np.float32)
-    for row, (scores, share, _) in zip(shrinkage, kinds, strict=True):
-        row[scores] = share
-    return shrinkage, np.log([[prior] for *_, prior in kinds], dtype=np.float32)
+def summary_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
+    """Distances and principal components, which in one column would only repeat it."""
+    if sums.points.shape[1] > 1:
+        each = find_changes(features.summary_cells, sums.summaries, splits).each
+        names = features.summaries.names
+        for index, weight in enumerate([0.025, 0.035, 0.01]):
+            yield _view(names[index], each[index], weight)
+        yield Family(names[3:], each[3:], 0.01)
+
+
+def kernel_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
+    """Whole rows at each bandwidth, through each filter of its principal components."""
+    spectra = features.kernels.spectra
+    ladder = LADDER if sums.points.shape[1] > 1 else LADDER_ON_A_LINE
+
+    def at(rung: int) -> list[Family]:
+        spectrum = spectra[rung]
+        centred = spectrum.basis.T @ splits.centre(sums.kernels[:, rung])  # components × bins
+        squares = np.square(splits.excess(centred))
+        strong, even, faint, local = ladder[rung]
+        filters = [(spectrum.weights(0.1), strong), (spectrum.weights(0.01), even)]
+        if spectrum.resolves(FAINT, float(sums.rows.sum())):
+            filters.append((spectrum.weights(FAINT, power=2), faint))
+        found = [(one.astype(np.float32) @ squares, weight) for one, weight in filters if weight]
+        if local:
+            witness = spectrum.at_landmarks * spectrum.weights(0.05).astype(np.float32)
+            found.append((_any_of(splits.scores(witness @ centred) ** 2), local))
+        return [_view(f"whole rows at bandwidth {spectrum.bandwidth:.3g}", *one) for one in found]
+
+    for views in run(at, range(len(spectra))):
+        yield from views
+
+
+def _view(name: str, statistics: Floats, weight: float) -> Family:
+    return Family([name], statistics[None], weight)
+
+
+def _any_of(squares: Floats) -> Floats:
+    """Evidence that one of many z-scores, or a few, have moved."""
+    return log_mean_exp(0.45 * squares)

@@ -1,0 +1,63 @@
+"""Sums of features under every split of the bins between x and y."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mercer.inputs import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """`sides` is splits × bins, 1 for x, with the real split first. `rows` counts each bin's."""
+
+    sides: Floats
+    rows: Floats
+
+    def __len__(self) -> int:
+        return len(self.sides)
+
+    def centre(self, sums: Floats) -> Floats:
+        """Bins × features to features × bins, less the pooled mean.
+
+        The unit is such that `excess` has the feature's own variance when rows are independent.
+        """
+        total = self.rows.sum()
+        centred = sums.T - sums.sum(0)[:, None] * (self.rows / total)
+        centred /= np.sqrt(total * self._share * (1 - self._share))
+        return np.ascontiguousarray(centred, dtype=np.float32)
+
+    def excess(self, centred: Floats) -> Floats:
+        """Features × splits: how much more of each feature x has than its rows' share."""
+        return centred @ self.sides.T
+
+    def scores(self, centred: Floats) -> Floats:
+        """The excess as a z-score among the splits, so that it allows for groups."""
+        scores = self.excess(centred)
+        variances = np.einsum("ij,ij->i", scores, scores)[:, None] / len(self)
+        # Less than a hundredth of what one row can do is rounding.
+        floor = min(1e-8, 0.01 / float(self.rows.sum()))
+        scores *= (variances > floor) / np.sqrt(np.maximum(variances, floor))
+        if abs(1 - 2 * self._share) > 0.3:
+            # A rare value that falls in a small sample has a huge z and is no great surprise.
+            # This is close to the signed root of the Poisson deviance.
+            scores *= (1 + np.maximum(scores * (self._skewness(centred) / 2.2), 0)) ** -0.35
+        return scores
+
+    @cached_property
+    def _share(self) -> float:
+        return float(self.sides[0] @ self.rows / self.rows.sum())
+
+    def _skewness(self, centred: Floats) -> Floats:
+        """The excess' skewness if each bin fell to x on its own, as often as it does."""
+        chance = self._chances
+        variance, squares = chance * (1 - chance), np.square(centred)
+        third = (squares * centred) @ (variance * (1 - 2 * chance))
+        skewness: Floats = third / ((squares @ variance) ** 1.5 + 1e-30)
+        return skewness[:, None]
+
+    @cached_property
+    def _chances(self) -> Floats:
+        chances: Floats = self.sides.mean(0)
+        return chances
