@@ -5,7 +5,6 @@ parts; or a folder of images, a file of texts, or a file from `mercer features`.
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -116,14 +115,12 @@ def _check_page(page: Path, inputs: list[str]) -> None:
         raise ValueError(f"--html {page} is a folder; name a file, such as report.html")
     if not page.parent.is_dir():
         raise ValueError(f"there is no folder {page.parent} to write {page.name} in")
-    if page.exists() and any(os.path.exists(one) and page.samefile(one) for one in inputs):  # noqa: PTH110
+    if not page.is_file():
+        return
+    if any(one.exists() and page.samefile(one) for one in map(Path, inputs)):
         raise ValueError(f"--html names the input {page}; choose another name")
     # This also guards the parts of a folder or a pattern, and a table given to --html by a slip.
-    if (
-        page.is_file()
-        and page.stat().st_size
-        and page.resolve().suffix.lower() not in (".html", ".htm")
-    ):
+    if page.stat().st_size and page.resolve().suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html would overwrite {page}, which is not a page; choose another name")
 
 
@@ -134,10 +131,11 @@ def _failures(result: "Comparison", arguments: argparse.Namespace) -> list[str]:
         failures.append(f"failed: p = {result.pvalue:.3g} is at most {result.alpha:g}")
     if arguments.fail_on_difference and result.verdict == "too little data":
         unjudged.append("--fail-on-difference")
-    if arguments.max_auc is not None and result.auc_interval is None:
-        unjudged.append("--max-auc")
-    elif arguments.max_auc is not None and result.auc_interval.low > arguments.max_auc:
-        failures.append(f"failed: the AUC's interval lies above {arguments.max_auc:g}")
+    if arguments.max_auc is not None:
+        if result.auc_interval is None:
+            unjudged.append("--max-auc")
+        elif result.auc_interval.low > arguments.max_auc:
+            failures.append(f"failed: the AUC's interval lies above {arguments.max_auc:g}")
     if unjudged and not failures:
         raise ValueError(f"there is too little data to judge {' or '.join(unjudged)}")
     return failures

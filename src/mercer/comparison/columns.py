@@ -31,7 +31,7 @@ def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
 def describe_columns(
     columns: Sequence[Column], pvalues: dict[int, float], x: Excerpt, y: Excerpt
 ) -> dict[int, ColumnResult]:
-    """Every column, ranked anew. The changed ones lead, and are those that the excerpts describe."""
+    """Every column, ranked anew. The changed ones lead, and the excerpts describe just those."""
     ranked, count = list(pvalues), x.described.shape[1]
     clear = CLEAR * np.maximum(error_inflation(x, y), 1) if count else np.empty(0)
     is_whole = all(len(side.described) == len(side.sample) for side in (x, y))

@@ -34,7 +34,7 @@ def compare(
     n_resamples: int = 9999,
     rng: Seed = None,
 ) -> Comparison:
-    """Whether two tables come from the same distribution; if not, by how much they differ, and where.
+    """Find whether two tables differ in distribution, by how much, and where.
 
     The p-value is `two_sample_test`'s. The effect size is the AUC, P(f(row of a) > f(row of b)), of
     a witness function f that is fitted to half the rows and scored on the others. The columns'

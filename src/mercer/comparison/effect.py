@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from mercer.comparison.auc import auc_with_interval
 from mercer.comparison.excerpt import Excerpt
-from mercer.comparison.hashing import hash_rows
 from mercer.comparison.result import AucInterval
 from mercer.comparison.witness import FOLDS, Witness, fit_witness
+from mercer.data.hashing import hash_rows
 from mercer.inference.adaptive.features import Features
 from mercer.inputs import Floats, Integers
 

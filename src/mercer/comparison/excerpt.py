@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.comparison.hashing import Hashes, fractions, hash_rows
+from mercer.data.hashing import Hashes, fractions, hash_rows
 from mercer.data.sample import Batch, Pair, Sample
 from mercer.inputs import Floats, Integers
 
@@ -73,10 +73,12 @@ def draw_excerpts(
     def draw(sample: Sample, seed: int) -> Excerpt:
         n = len(sample)
         shares = _Shares(groups, rows / n, more / n, RUN_ROWS * RUNS / n, distinct)
-        keep = partial(_keep, shares, list(described), seed, seed_groups)
-        positions, values, labels, *parts = sample.reduce(keep, _joined)
+        keep = partial(_keep, shares, np.array(described, np.intp), seed, seed_groups)
+        positions, values, labels, more_rows, runs, *hashed = sample.reduce(keep, _joined)
         labels = None if pair.group_sizes is None else labels
-        return Excerpt(sample, positions, values, labels, groups, *parts[:2], Distinct(*parts[2:]))
+        return Excerpt(
+            sample, positions, values, labels, groups, more_rows, runs, Distinct(*hashed)
+        )
 
     return draw(pair.x, seeds[0]), draw(pair.y, seeds[1])
 
@@ -92,7 +94,7 @@ def _joined(kept: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
 
 
 def _keep(
-    shares: _Shares, described: list[int], seed: int, seed_groups: int, batch: Batch
+    shares: _Shares, described: Integers, seed: int, seed_groups: int, batch: Batch
 ) -> tuple[Floats | Integers, ...]:
     # A row's lot depends on its position alone, so the batches' sizes do not matter.
     positions = np.arange(batch.start, batch.start + len(batch.values))
@@ -108,7 +110,7 @@ def _keep(
         positions[kept],
         batch.values[kept],
         groups[kept],
-        batch.values[np.ix_(lots < shares.described, described)],
+        batch.values[np.ix_(np.flatnonzero(lots < shares.described), described)],
         batch.values[fractions(positions // RUN_ROWS, seed) < shares.runs],
         *(distinct, positions[low[first]], counts),
     )

@@ -36,9 +36,10 @@ def share_scores(in_x: Integers, n: int, in_y: Integers, m: int) -> Floats:
     return scores
 
 
-def best_of(score: float, looks: int) -> float:
+def best_of(scores: Floats, looks: int) -> Floats:
     """The z-score of one look that is as surprising as the best of so many."""
-    return float(np.sqrt(max(score**2 - 2 * np.log(looks), 1e-3 * score**2)))
+    alone: Floats = np.sqrt(np.maximum(scores**2 - 2 * np.log(looks), 1e-3 * scores**2))
+    return alone
 
 
 def count_values(x: Floats, y: Floats) -> tuple[Floats, Integers, Integers]:
@@ -56,42 +57,37 @@ def blanks(x: Floats, y: Floats) -> Finding:
 
 
 def levels(column: Column, x: Floats, y: Floats) -> list[Finding]:
-    """The levels that are new, gone, grew and shrank, as shares of the values that are not blank."""
+    """The levels that grew, shrank, are new and are gone, as shares of what is not blank."""
     values, in_x, in_y = count_values(x, y)
     scores = share_scores(in_x, len(x), in_y, len(y))
+    strengths = best_of(scores, max(len(values) // 2, 1))
+
+    def show(level: int) -> str:
+        name = cell(column, values[level])
+        before, after = in_x[level] / len(x), in_y[level] / len(y)
+        shares = shares_moved(before, after) if before and after else percent(before + after)
+        return f"{name} {shares}" if column.kind == "boolean" else f"“{name}” {shares}"
+
     findings = []
-    for word, own, other in ("new", in_y, in_x), ("gone", in_x, in_y):
-        if len(found := np.flatnonzero(other == 0)):
-            found = found[np.argsort(-own[found], kind="stable")]
-            shown = [
-                f"{_name(column, values[level])} {percent(own[level] / own.sum())}"
-                for level in found[:MOST_LEVELS]
-            ]
-            # Rare levels miss a side by chance: about as many rows as it has levels seen once.
-            by_chance = min(np.count_nonzero(other == 1) * 3 // 2, other.sum())
-            score = share_scores(np.array(by_chance), other.sum(), own[found].sum(), own.sum())
-            strength = max(float(score), best_of(np.abs(scores[found]).max(), len(values)))
-            text = f"{word}: {_listed(shown, len(found))}"
+    for word, members, together in [
+        ("grew", (scores > 0) & (in_x > 0), 0.0),
+        ("shrank", (scores < 0) & (in_y > 0), 0.0),
+        ("new", in_x == 0, _unseen_score(in_y, in_x)),
+        ("gone", in_y == 0, _unseen_score(in_x, in_y)),
+    ]:
+        if len(found := np.flatnonzero(members)):
+            found = found[np.argsort(-strengths[found], kind="stable")]
+            if together < CLEAR:
+                found = found[: max(1, np.count_nonzero(strengths[found] >= CLEAR))]
+            more = f" and {len(found) - MOST_LEVELS:,} more" if len(found) > MOST_LEVELS else ""
+            text = f"{word}: {', '.join(map(show, found[:MOST_LEVELS]))}{more}"
+            strength = round(max(float(strengths[found[0]]), together), 6)  # mirror images tie
             findings.append(Finding(strength, Change("levels", text)))
-    for word, signed in ("grew", scores), ("shrank", -scores):
-        found = np.flatnonzero((signed > 0) & (in_x > 0) & (in_y > 0))
-        if len(found):
-            found = found[np.argsort(-signed[found], kind="stable")]
-            strengths = [best_of(one, max(len(values) // 2, 1)) for one in signed[found[:1000]]]
-            count = max(1, sum(strength >= CLEAR for strength in strengths))
-            shown = [
-                f"{_name(column, values[level])} "
-                + shares_moved(in_x[level] / len(x), in_y[level] / len(y))
-                for level in found[: min(count, MOST_LEVELS)]
-            ]
-            text = f"{word}: {_listed(shown, count)}"
-            findings.append(Finding(round(strengths[0], 6), Change("levels", text)))
     return findings
 
 
-def _name(column: Column, value: float) -> str:
-    return f"“{cell(column, value)}”" if column.kind != "boolean" else cell(column, value)
-
-
-def _listed(shown: list[str], count: int) -> str:
-    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+def _unseen_score(own: Integers, other: Integers) -> float:
+    """Whether more rows have levels that the other side lacks than rare levels would explain."""
+    # By chance, their share is about that of the other side's levels seen once (Good and Turing).
+    by_chance = np.minimum(np.count_nonzero(other == 1) * 3 // 2, other.sum())
+    return float(share_scores(by_chance, other.sum(), own[other == 0].sum(), own.sum()))

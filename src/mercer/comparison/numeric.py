@@ -18,7 +18,8 @@ def numbers(column: Column, x: Floats, y: Floats) -> list[Finding]:
     """Every change that could be named. Both columns are sorted, and have no blanks."""
     location, spread = _location(column, x, y), _spread(column, x, y)
     strongest = max(location, spread, key=lambda finding: finding.strength)
-    if strongest.strength >= CLEAR and (unit := unit_change(x, y)):
+    has_unit = column.kind != "timestamp"
+    if has_unit and strongest.strength >= CLEAR and (unit := unit_change(x, y)):
         shown = location if location.strength >= CLEAR else spread
         return [Finding(shown.strength, Change("unit", unit)), shown]
     values, in_x, in_y = count_values(x, y)
@@ -31,7 +32,7 @@ def numbers(column: Column, x: Floats, y: Floats) -> list[Finding]:
 
     # One value, such as a code for "unknown", may be the change, or be common enough to mask it.
     scores = np.abs(share_scores(in_x[repeated], len(x), in_y[repeated], len(y)))
-    strength = best_of(scores.max(), len(repeated))
+    strength = float(best_of(scores, len(repeated)).max())
     if strength >= CLEAR and (rounding := _rounding(x, y)):
         return [Finding(strength, rounding), _mean(column, x, y)]
     if strength >= max(CLEAR, 0.8 * strongest.strength):
@@ -62,7 +63,7 @@ def _location(column: Column, x: Floats, y: Floats) -> Finding:
     ranks = np.cumsum(in_x + in_y) - (in_x + in_y) / 2
     score = _welch(*(np.repeat(ranks, counts) for counts in (in_x, in_y)))
     before, after = _median(x), _median(y)
-    if (after - before) * score <= 0 or np.mean(x == before) > 0.15:
+    if (after - before) * score <= 0 or np.count_nonzero(x == before) > 1 + len(x) / 7:
         return Finding(abs(score), _mean(column, x, y).change)
     text = f"median {moved(column, before, after, scale=min(map(_middle_half, (x, y))))}"
     return Finding(abs(score), Change("location", text))
@@ -83,7 +84,8 @@ def _spread(column: Column, x: Floats, y: Floats) -> Finding:
     misleads = (after - before) * typical < typical**2 / 2 or max(before, after) > limit
     if misleads and (halves[1] - halves[0]) * typical > 0:
         name, (before, after) = "interquartile range", halves
-    return Finding(abs(score), Change("spread", f"{name} {moved(column, before, after)}"))
+    span = Column(column.name, "duration") if column.kind == "timestamp" else column
+    return Finding(abs(score), Change("spread", f"{name} {moved(span, before, after)}"))
 
 
 def _with_shape(

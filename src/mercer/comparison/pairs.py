@@ -13,8 +13,6 @@ from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, levels_by_frequenc
 from mercer.inference.stepdown import step_down
 from mercer.inputs import Floats
 
-MOST_PAIRS = 20
-
 
 def rank_pairs(
     evidence: Evidence, changed: Collection[int], pvalue: float, alpha: float
@@ -30,7 +28,7 @@ def rank_pairs(
     pvalues = np.maximum(step_down(evidence.pairs[free]), pvalue)
     pairs: dict[tuple[int, int], float] = {}
     for place in np.argsort(-evidence.pairs[free, 0], kind="stable"):
-        if pvalues[place] <= alpha and len(pairs) < MOST_PAIRS:
+        if pvalues[place] <= alpha:
             first, second = owners[free[place]]
             pairs.setdefault((int(first), int(second)), float(pvalues[place]))
     return pairs
@@ -41,14 +39,13 @@ def describe_pairs(
 ) -> tuple[PairResult, ...]:
     """For each pair, the correlation between its columns' terms that changed most."""
     terms = {
-        one: _terms(columns[one], np.concatenate([x.values[:, one], y.values[:, one]]))
+        one: _terms(columns[one], x.values[:, one], y.values[:, one])
         for one in {one for pair in pvalues for one in pair}
     }
     results = []
     for (first, second), pvalue in pvalues.items():
         (names, left), (other_names, right) = terms[first], terms[second]
-        sides = slice(len(x.values)), slice(len(x.values), None)
-        before, after = (_standard(left[:, side]) @ _standard(right[:, side]).T for side in sides)
+        before, after = (one @ other.T for one, other in zip(left, right, strict=True))
         gaps = np.abs(after - before)
         # The plain correlation is the easiest to read, and stands unless another changed far more.
         gaps[0, 0] *= 2 if names[0] == other_names[0] == "" else 1
@@ -66,8 +63,9 @@ def describe_pairs(
     return tuple(results)
 
 
-def _terms(column: Column, values: Floats) -> tuple[list[str], Floats]:
-    """Named functions of a column (terms × rows). Its ranks have the empty name."""
+def _terms(column: Column, x: Floats, y: Floats) -> tuple[list[str], list[Floats]]:
+    """Named functions of a column, as terms × rows for each side. Its ranks have the empty name."""
+    values = np.concatenate([x, y])
     blank = np.isnan(values)
     terms: dict[str, Floats] = {}
     if column.kind == "category":
@@ -76,13 +74,14 @@ def _terms(column: Column, values: Floats) -> tuple[list[str], Floats]:
     else:
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         ranks = (np.cumsum(counts) - counts / 2)[places] - np.count_nonzero(~blank) / 2
-        terms[""] = np.where(blank, 0, ranks)
+        terms[""] = np.where(blank, 0, ranks / len(values))
         terms[f"extreme {column.name}"] = terms[""] ** 2
     terms[f"blank {column.name}"] = blank
-    return list(terms), np.array(list(terms.values()), dtype=np.float64)
+    sides = np.split(np.array(list(terms.values()), dtype=np.float32), [len(x)], axis=1)
+    return list(terms), list(map(_standard, sides))
 
 
 def _standard(terms: Floats) -> Floats:
     centred = terms - terms.mean(1, keepdims=True)
-    standard: Floats = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
+    standard: Floats = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-3)
     return standard

@@ -35,9 +35,11 @@ def busiest_range(column: Column, x: Floats, y: Floats) -> Finding:
     if shares.min() > 0.5 and not is_tail[best]:
         shares, where = 1 - shares, "outside {} to {}"
     change = Change("shape", f"shape: {shares_moved(*shares)} {where.format(*ends)}")
-    return Finding(best_of(scores[best], TAIL_LOOKS if is_tail[best] else INNER_LOOKS), change)
+    return Finding(
+        float(best_of(scores[best], TAIL_LOOKS if is_tail[best] else INNER_LOOKS)), change
+    )
 
 
 def _end(column: Column, value: float, cuts: Floats) -> str:
-    step = np.median(np.diff(cuts[1:-1])) if len(cuts) > 3 else 0
+    step = float(np.median(np.diff(cuts[1:-1]))) if len(cuts) > 3 else 0
     return quantity(column, value, digits_to_show(value, value + step))

@@ -1,4 +1,4 @@
-"""What `compare` returns. A field that `repr` leaves out serves the pictures, and is not in the JSON."""
+"""What `compare` returns. Fields with `repr=False` serve the pictures, and are not in JSON."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -111,7 +111,7 @@ class Copies:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The column that is most alike from one row to the next, in the file's order or a timestamp's."""
+    """The column most alike from one row to the next, in the rows' order or a timestamp's."""
 
     column: str
     kind: Kind

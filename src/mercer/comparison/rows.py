@@ -24,7 +24,7 @@ def over_represented(
     columns: dict[int, Column],
     items: Sequence[str] | None,
 ) -> tuple[Row, ...]:
-    """The rows where the witness goes farthest in the direction of `sign`, with leading `columns`."""
+    """The rows where `sign` times the witness is highest, with the leading `columns`."""
     top = np.argsort(-sign * scores, kind="stable")[:SHOWN_ROWS]
     top = top[sign * scores[top] > 0]
     shown = list(columns.items())[:SHOWN_COLUMNS]
@@ -55,22 +55,34 @@ def map_rows(
         if column.kind == "number" and len(np.unique(values[:, one])) >= FEWEST_VALUES
         if np.isnan(values[:, one]).mean() < 0.2
     ]
-    axes = [(columns[one].name, values[:, one]) for one in numeric[:2]]
-    components = (
-        features.scaling(values) - features.summaries.centre
-    ) @ features.summaries.whitening
+    axes = [_axis(columns[one].name, values[:, one]) for one in numeric[:2]]
     witness = np.concatenate([score[rows] for score, rows in zip(scores, chosen, strict=True)])
-    if len(axes) < 2 and components.shape[1] >= 2:
-        # Among the first few, those along which the witness varies most, and that add a direction.
-        components = components[:, :10]
-        merit = np.abs(witness @ components) + np.abs(witness @ (components**2 - 1)) / 2
-        for _, place in axes:
-            centred = np.nan_to_num(place - np.nanmean(place))
-            merit = -np.abs(centred @ components[:, :3])
-        best = np.argsort(-merit, kind="stable")[: 2 - len(axes)]
-        axes += [(f"principal component {one + 1}", components[:, one]) for one in best]
+    if len(axes) < 2:
+        whitened = (
+            features.scaling(values) - features.summaries.centre
+        ) @ features.summaries.whitening
+        axes += _components(whitened, witness, axes[0][1] if axes else None)
     if len(axes) < 2:
         return None
     points = np.column_stack([axes[0][1], axes[1][1], witness])
     in_x, in_y = (side[~np.isnan(side).any(1)] for side in np.split(points, [len(chosen[0])]))
     return RowMap((axes[0][0], axes[1][0]), (in_x, in_y))
+
+
+def _axis(name: str, values: Floats) -> tuple[str, Floats]:
+    low, middle, high = np.nanquantile(values, [0, 0.25, 0.99])
+    return (f"log₁₀ {name}", np.log10(values)) if low > 0 and high > 30 * middle else (name, values)
+
+
+def _components(
+    whitened: Floats, witness: Floats, taken: Floats | None
+) -> list[tuple[str, Floats]]:
+    """The two components that the witness varies most along, or the one least like `taken`."""
+    if whitened.shape[1] < 2:
+        return []
+    if taken is None:
+        first = whitened[:, :10]
+        best = np.argsort(-np.abs(witness @ first) - np.abs(witness @ (first**2 - 1)) / 2)[:2]
+    else:
+        best = np.argsort(np.abs(np.nan_to_num(taken - np.nanmean(taken)) @ whitened[:, :3]))[:1]
+    return [(f"principal component {one + 1}", whitened[:, one]) for one in best]

@@ -11,12 +11,12 @@ POWER = 0.8
 FEWEST_UNITS = 5
 # The adaptive test finds a shift as often as a t-test that allows for this many looks would: some
 # for the views of whole rows, and some for each column. Both are fitted by simulation.
-LOOKS, LOOKS_PER_COLUMN = 2.0, 3.0
+LOOKS, LOOKS_PER_COLUMN = 1.5, 4.0
 
 
 def detectable_shift(pair: Pair, x: Excerpt, y: Excerpt, alpha: float) -> float | None:
-    """The shift in a typical numeric column, in standard deviations, that is found 80% of the time."""
-    numeric = np.array([column.kind in ("number", "duration") for column in pair.columns])
+    """The shift in a typical numeric column, in standard deviations, found 80% of the time."""
+    numeric = np.array([column.kind not in ("category", "boolean") for column in pair.columns])
     known = np.array([np.mean(side.values == side.values, axis=0) for side in (x, y)])
     pooled = np.concatenate([x.values, y.values])
     usable = numeric & known.all(0) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))
@@ -45,10 +45,13 @@ def error_inflation(x: Excerpt, y: Excerpt) -> Floats:
     effects *= count / max(count - 2, 1)
     # The effect less 1 grows with the rows in a group, of which an excerpt may have only some.
     kept = max(len(side.values) / len(side.sample) / side.group_share for side in (x, y))
-    return np.sqrt(np.maximum(effects, 1 + (effects - 1) / min(kept, 1)))
+    inflation: Floats = np.sqrt(np.maximum(effects, 1 + (effects - 1) / min(kept, 1)))
+    return inflation
 
 
 def _influences(values: Floats) -> Floats:
     """What each row adds to the error of its column's mean."""
     known = np.maximum(np.count_nonzero(values == values, axis=0), 1)
-    return np.nan_to_num(values - np.nansum(values, axis=0, dtype=np.float64) / known) / known
+    residuals: Floats = np.nan_to_num(values - np.nansum(values, axis=0, dtype=np.float64) / known)
+    residuals /= known
+    return residuals

@@ -62,7 +62,7 @@ def unit_change(x: Floats, y: Floats) -> str | None:
     if misfit(best.factor, best.offset) <= close:
         times = "" if best.offset else f"{_times(best.factor)}, "
         return f"unit changed? {times}as from {best.source} to {best.target}"
-    power = 10.0 ** np.round(np.log10(factor))
+    power = 10.0 ** round(float(np.log10(factor)))
     if power != 1 and abs(np.log(factor / power)) < 0.1 + doubt and misfit(factor) <= close + 0.4:
         return f"unit changed? {_times(power)}"
     if misfit(factor) > close or abs(np.log(after.std() / before.std() / factor)) > size / 2:

@@ -77,18 +77,20 @@ def fit_witness(
 
 
 def _contrasts(in_x: NDArray[np.bool_], folds: Integers) -> Floats:
-    """Rows × (folds + 1): weights that give x's mean less y's, without each fold and then with all."""
+    """Weights that give x's mean less y's: a column without each fold, then one of all rows."""
     used = folds[:, None] != np.arange(FOLDS + 1)
     x, y = used & in_x[:, None], used & ~in_x[:, None]
-    contrasts = x / np.maximum(x.sum(0), 1) - y / np.maximum(y.sum(0), 1)
-    return (contrasts * (x.any(0) & y.any(0))).astype(np.float32)
+    contrasts: Floats = x / np.maximum(x.sum(0), 1) - y / np.maximum(y.sum(0), 1)
+    contrasts *= x.any(0) & y.any(0)
+    return contrasts.astype(np.float32)
 
 
 def _candidates(
     features: Features, values: Floats, contrasts: Floats, mass: Floats
 ) -> Iterator[_Candidate]:
     points = features.scaling(values)
-    tables = {read: read(features, values, points) for read in (_points, _columns, _products)}
+    readers: list[Reader] = [_points, _columns, _products]
+    tables = {read: read(features, values, points) for read in readers}
     for read, table in [(_whitened, _whitened(features, values, points)), *tables.items()]:
         weights = table.T @ contrasts
         yield _Candidate([(read, weights)], table @ weights)

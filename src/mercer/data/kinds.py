@@ -1,11 +1,12 @@
 """What a column is. Only its name and pooled values count, so that a test's level stays exact."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from mercer.data import naming
-from mercer.data.cells import Meaning, label_order, level_key, read_cell
+from mercer.data.cells import label_order, level_key, read_cell
 from mercer.data.choice import listed
 from mercer.data.encoder import Rule
 from mercer.data.sample import Column
@@ -43,7 +44,11 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
             name,
             Rule(key, Column(name, "boolean"), "boolean", spellings=tuple(sorted(tally.words))),
         )
-    candidates: tuple[Meaning, ...] = ("number", "duration", "timestamp")
+    candidates: tuple[Literal["number", "duration", "timestamp"], ...] = (
+        "number",
+        "duration",
+        "timestamp",
+    )
     meaning = max(candidates, key=lambda one: counts[one])
     unit = min(tally.units, key=lambda one: (-tally.units[one], one), default="")
     other_units = tally.units.total() - tally.units[unit] if meaning == "number" else 0
@@ -66,7 +71,7 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
         )
     if tally.infinite:
         notes.append(f"Infinite values of {name!r} count as lying just beyond its finite ones.")
-    column = Column(name, "duration" if meaning == "duration" else "number")
+    column = Column(name, meaning)
     rule = Rule(key, column, meaning, unit, day_first="day" in tally.date_orders)
     return Decision(name, _for_numbers(rule, tally) if meaning == "number" else rule, tuple(notes))
 
@@ -104,7 +109,8 @@ def _for_numbers(rule: Rule, tally: Tally) -> Rule:
     low, high = (tally.low, tally.high) if tally.distinct else (0.0, 0.0)
     for first, last, origin, step in epochs if naming.suggests_time(name) else ():
         if first <= low and high <= last:
-            return replace(rule, meaning="timestamp", epoch=(origin, step))
+            column = Column(name, "timestamp")
+            return replace(rule, column=column, meaning="timestamp", epoch=(origin, step))
     margin = high - low or max(abs(high), 1.0)
     limits = (low - margin, high + margin) if tally.infinite else None
     fits_single = max(-low, high) < float(np.finfo(np.float32).max) / 4

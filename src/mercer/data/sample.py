@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 from mercer.inputs import Floats, Integers
 
-Kind: TypeAlias = Literal["number", "duration", "boolean", "category"]
+Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
 T = TypeVar("T")
 
 BATCH_ROWS = 1 << 15
@@ -21,7 +21,10 @@ def batch_rows(width: int) -> int:
 
 @dataclass(frozen=True)
 class Column:
-    """One column's meaning. Durations are seconds, booleans 0 and 1, categories index `levels`."""
+    """One column's meaning. Booleans are 0 and 1, and categories index `levels`.
+
+    Durations are seconds, and timestamps seconds since 1970.
+    """
 
     name: str
     kind: Kind = "number"

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.comparison.figures import digits_to_show, figure, percent, quantity
+from mercer.comparison.figures import digits_to_show, figure, percent, quantity, time_unit
 from mercer.comparison.result import ColumnResult, Distribution, RowMap
 from mercer.data.sample import Column
-from mercer.inputs import Floats
 
 SHADES = np.array([-1.0, -0.55, -0.2, 0.2, 0.55, 1.0])
 """The witness's values at which its colour changes."""
@@ -87,14 +86,16 @@ def scatter(rows: RowMap) -> Scatter:
         shades = np.digitize(points[:, 2], SHADES)
         paths.append(["".join(dots[shades == shade]) for shade in range(len(SHADES) + 1)])
     ends = zip(rows.axes, low, high, strict=True)
-    return Scatter(paths, [(name, _ticks(*both, Column(name))) for name, *both in ends])
+    return Scatter(paths, [(name, _ticks(start, end, Column(name))) for name, start, end in ends])
 
 
 def _ticks(low: float, high: float, column: Column) -> list[Tick]:
-    """Two to five round numbers between the ends."""
-    steps: Floats = np.outer(10 ** (np.floor(np.log10(high - low)) - [1, 0]), [1, 2, 5]).ravel()
-    step = steps[(high - low) / steps <= 5][0]
-    size = max(abs(low), abs(high))
+    """Up to five round numbers between the ends, or fewer if they are long."""
+    is_timestamp, size = column.kind == "timestamp", max(abs(low), abs(high))
+    unit = 1 if column.kind == "number" else time_unit(high - low if is_timestamp else size)[0]
+    power = unit * 10 ** (np.floor(np.log10((high - low) / unit)) - [1, 0])
+    steps = np.append(np.outer(power, [1, 2, 5]), 10 * power[1])
+    step = steps[(high - low) / steps <= (5 if size < 1e7 and not is_timestamp else 2.5)][0]
     digits = digits_to_show(size, size + step)
     places = {
         one: float(100 * (one - low) / (high - low))

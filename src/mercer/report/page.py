@@ -1,4 +1,4 @@
-"""A comparison as HTML: a page that stands alone, or a fragment for a notebook. Neither has scripts."""
+"""A comparison as HTML: a page that stands alone, or a fragment for a notebook. No scripts."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from mercer.comparison.result import Comparison
 from mercer.report import charts, wording
 from mercer.report.text import printable
 
-MOST_LISTED = 150
+MOST_LISTED, MOST_PAIRS = 150, 9
 THUMBNAIL = 144, 144
 
 
@@ -43,6 +43,7 @@ def _templates() -> Environment:
         "shortened": shortened,
         "thumbnail": _thumbnail,
         "most_listed": MOST_LISTED,
+        "most_pairs": MOST_PAIRS,
     }
     templates.filters |= {"shortened": shortened, "on_gauge": charts.on_gauge}
     return templates
@@ -57,11 +58,10 @@ def _thumbnail(folder: str, name: str) -> str | None:
     try:
         from mercer.features.images import decode_image
 
-        # The names in a feature file are not to be trusted to stay inside the folder.
-        path = (Path(folder) / name).absolute()
-        if ".." in Path(name).parts or not path.is_relative_to(Path(folder).absolute()):
+        # A name from a feature file must not lead out of the folder.
+        if Path(name).anchor or ".." in Path(name).parts:
             return None
-        image = decode_image(path.read_bytes(), name)
+        image = decode_image(Path(folder, name).read_bytes(), name)
     except (ImportError, OSError, ValueError):
         return None
     image.thumbnail(THUMBNAIL)

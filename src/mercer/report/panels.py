@@ -12,7 +12,7 @@ from mercer.report import wording
 from mercer.report.plots import FIRST, NEUTRAL, SECOND, as_label
 from mercer.report.text import printable
 
-MOST_COLUMNS = 6
+MOST_COLUMNS = 5
 ACROSS = 3
 
 

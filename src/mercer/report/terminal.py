@@ -55,7 +55,7 @@ class _Report:
             [
                 [
                     self._text(letter, SIDE_STYLES[letter]),
-                    self._text(side.name)
+                    self._text(wording.title(side))
                     + self._text(f"  {wording.size(self.result, side)}", "dim"),
                 ]
                 for letter, side in zip("AB", (self.result.a, self.result.b), strict=True)

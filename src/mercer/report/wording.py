@@ -11,6 +11,8 @@ from mercer.comparison.result import Comparison, Side
 MOST_NAMES = 12
 MOST_NOTES = 20
 LONGEST_NAME = 60
+VAGUE = 0.35
+UNNAMED = {"a": "the first input", "b": "the second input"}
 HEADLINES = {
     "different": "They differ",
     "no difference found": "No difference found",
@@ -31,6 +33,11 @@ def name(text: str) -> str:
     return shortened(text, LONGEST_NAME)
 
 
+def title(side: Side, most: int = 200) -> str:
+    """What to call a side. An array or a frame has only its argument's name."""
+    return UNNAMED.get(side.name, shortened(side.name, most))
+
+
 def pvalue(value: float) -> str:
     """Two digits, or more where two would blur which side of a round level it is on."""
     rough = float(f"{value:.2g}")
@@ -45,7 +52,7 @@ def size(result: Comparison, side: Side) -> str:
 
 def verdict(result: Comparison) -> str:
     """What the p-value does and does not show."""
-    units = f"{result.unit}s" if result.a.groups is None else "groups"
+    units = _units(result)
     is_resampled = round(1 / result.smallest_pvalue) > result.n_resamples
     if result.verdict == "too little data":
         cause = f"{result.n_resamples:,} resamples" if is_resampled else f"so few {units}"
@@ -80,21 +87,22 @@ def auc(result: Comparison) -> tuple[str, str, str] | None:
 def effect(result: Comparison) -> str:
     """What the AUC means here."""
     if result.auc is None or result.auc_interval is None:
-        units = f"{result.unit}s" if result.a.groups is None else "groups"
-        return f"There are too few {units} to estimate how much they differ."
+        return f"There are too few {_units(result)} to estimate the size of a difference."
     if result.auc_interval.low > 0.5:
         share = percent(round(result.auc, 3 if result.auc > 0.99 or result.auc < 0.52 else 2))
         return (
             f"Given an unseen {result.unit} from each, the witness function tells which is which "
             f"{share} of the time."
         )
+    if result.auc_interval.high - result.auc_interval.low > VAGUE:
+        return f"So few {_units(result)} leave the size of a difference open."
     if result.differs:
         return f"The difference does not show clearly in single {result.unit}s."
     return f"Unseen {result.unit}s could not be told apart better than by chance."
 
 
 def columns(result: Comparison) -> tuple[str, str | None] | None:
-    """A heading for the columns, and a sentence if none is listed. None if there is nothing to say."""
+    """A heading for the columns, and a sentence if none is listed. None if nothing differs."""
     total, changed = len(result.columns), len(result.changed)
     if not (result.differs and total):
         return None
@@ -126,9 +134,10 @@ def _copies(result: Comparison) -> Iterator[Remark]:
         searched = "" if result.a.rows_used.copies == result.a.rows else " of those searched"
         yield Remark(
             "Too alike",
-            f"{copies.count:,} distinct {unit}s{searched} are in both A and B, where a random split "
-            f"of the same {unit}s gives {copies.expected:,.0f} (p = {pvalue(copies.pvalue)}). "
-            f"They may have been copied or leaked. By number, A = B: {examples}.",
+            f"{copies.count:,} distinct {unit}s{searched} are in both A and B, where a random "
+            f"split of the same {unit}s gives {copies.expected:,.0f} "
+            f"(p = {pvalue(copies.pvalue)}). They may have been copied or leaked. "
+            f"Some numbers, in A and in B: {examples}.",
             is_warning=True,
         )
 
@@ -175,6 +184,10 @@ def _samples(result: Comparison) -> Iterator[Remark]:
             f"The p-values count every {unit}. Random {unit}s of A and B serve {'; '.join(parts)}."
         )
         yield Remark("Sampled", text)
+
+
+def _units(result: Comparison) -> str:
+    return f"{result.unit}s" if result.a.groups is None else "groups"
 
 
 def _listed(names: Sequence[str]) -> str:
