@@ -4,23 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-import dask.array as da
 import numpy as np
 
 from mercer.data import lazy
 from mercer.data.arrays import ArraySample
 from mercer.data.choice import Choice
 from mercer.data.pair import array_samples
-from mercer.data.paths import SharedPath, is_path, load_array
+from mercer.data.paths import SharedPath, load_array
 from mercer.data.sample import Batch, Column, Sample
+from mercer.data.shards import ShardedSource, open_shard
+from mercer.data.stream import TableSample
 from mercer.engine.cluster import joined, map_on_workers, reduce_on_workers
 from mercer.inputs import Data, Floats, Integers, as_matrix, check_finite, is_dask
-
-if TYPE_CHECKING:
-    from mercer.data.source import Source
-    from mercer.data.stream import TableSample
 
 T = TypeVar("T")
 
@@ -42,16 +39,17 @@ class ClusterSample(Sample):
         return int(self._edges[-1])
 
     def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
+        labels = self.groups
         tasks = [
-            (None if self.groups is None else self.groups[start : start + length], *place)
-            for place in self._places()
-            for start, length in [place[:2]]
+            (None if labels is None else labels[start : start + length], start, length, *shard)
+            for start, length, *shard in self._places()
             if length
         ]
         return reduce_on_workers(partial(_reduce, self.opener, function, combine), tasks, combine)
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
-        return iter(self.reduce(lambda batch: [function(batch)], joined))
+        results: list[T] = self.reduce(lambda batch: [function(batch)], joined)
+        return iter(results)
 
     def take(self, positions: Integers) -> Floats:
         return np.concatenate(self._at(lambda sample, own: sample.take(own), positions))
@@ -92,44 +90,41 @@ def cluster_arrays(
     inputs: Sequence[tuple[str, Data]], choice: Choice
 ) -> tuple[list[Any], tuple[Column, ...]]:
     """`array_samples`, where Dask arrays and shared files are left to the workers."""
-    named = [(str(data) if is_path(data) else name, data) for name, data in inputs]
-    spread = [_mapped(data) if isinstance(data, SharedPath) else data for _, data in named]
-    stand_ins = [(name, lazy.stand_in(one)) for (name, _), one in zip(named, spread, strict=True)]
+    stand_ins = [
+        (str(data), load_array(data)[:0])
+        if isinstance(data, SharedPath)
+        else (name, lazy.stand_in(data))
+        for name, data in inputs
+    ]
     samples, columns = array_samples(stand_ins, choice)
-    return [
-        _cluster_array(sample, array, int(is_path(data))) if is_dask(array) else sample
-        for sample, array, (_, data) in zip(samples, spread, named, strict=True)
-    ], columns
+    return [_spread(one, data) for one, (_, data) in zip(samples, inputs, strict=True)], columns
 
 
-def cluster_table(sample: "TableSample", lengths: Sequence[int]) -> ClusterSample:
+def cluster_table(sample: TableSample, lengths: Sequence[int]) -> ClusterSample:
     """A sample of a `ShardedSource`, whose shards have `lengths` rows, left to the workers."""
-    source: Any = sample.source
+    source = sample.source
+    assert isinstance(source, ShardedSource)
     labels = sample.groups if isinstance(sample.groups, np.ndarray) else None
-    empty = replace(sample, source=source.opener, groups=sample.groups if labels is None else None)
+    empty = replace(sample, source=source.empty, groups=sample.groups if labels is None else None)
     has_gaps = bool(source.where) or any(part.rows is None for part in source.parts)
-    opener = partial(_open_table, empty, source.opener)
+    opener = partial(_open_table, empty)
     return ClusterSample(
         sample.name, opener, source.shards, lengths, labels, source.first_row, has_gaps
     )
 
 
-def _cluster_array(empty: ArraySample, data: Data, first_row: int) -> ClusterSample:
-    matrix = lazy.lazy_matrix(data, empty.name)
-    lengths = [length for length in matrix.chunks[0] if length]
-    opener, shards = partial(_open_array, empty), list(lazy.blocks(matrix))
-    return ClusterSample(empty.name, opener, shards, lengths, first_row=first_row)
-
-
-def _mapped(path: str) -> lazy.Lazy:
-    """A .npy file as a Dask array, of which each worker maps its own blocks."""
-    array, where = load_array(path), Path(path).expanduser().absolute()
-    chunks = da.core.normalize_chunks((lazy.block_rows(array.shape[1]), -1), array.shape)
-
-    def read(block_info: Any = None) -> Data:
-        return np.array(load_array(where)[slice(*block_info[None]["array-location"][0])])
-
-    return da.map_blocks(read, chunks=chunks, meta=np.empty((0, 0), array.dtype))
+def _spread(empty: ArraySample, data: Data) -> Sample:
+    if is_dask(data):
+        matrix = lazy.lazy_matrix(data, empty.name)
+        lengths = [length for length in matrix.chunks[0] if length]
+        opener = partial(_open_array, empty)
+        return ClusterSample(empty.name, opener, list(lazy.blocks(matrix)), lengths)
+    if isinstance(data, SharedPath):
+        rows, width = load_array(data).shape
+        lengths = np.diff([*range(0, rows, lazy.block_rows(width)), rows]).tolist()
+        opener = partial(_open_mapped, empty, Path(data).expanduser().absolute())
+        return ClusterSample(empty.name, opener, [()] * len(lengths), lengths, first_row=1)
+    return empty  # no stand-in, but rows in memory
 
 
 def _open_array(empty: ArraySample, start: int, length: int, block: Data) -> Sample:
@@ -140,10 +135,12 @@ def _open_array(empty: ArraySample, start: int, length: int, block: Data) -> Sam
     return replace(empty, rows=rows)
 
 
-def _open_table(
-    empty: "TableSample", opener: Callable[..., "Source"], start: int, length: int, *shard: Any
-) -> Sample:
-    source = opener(*shard)
+def _open_mapped(empty: ArraySample, path: Path, start: int, length: int) -> Sample:
+    return _open_array(empty, start, length, load_array(path)[start : start + length])
+
+
+def _open_table(empty: TableSample, start: int, length: int, *shard: Any) -> Sample:
+    source = open_shard(empty.source, *shard)
     return replace(empty, name=source.parts[0].name, source=source, rows=length)
 
 
@@ -163,7 +160,7 @@ def _reduce(
     return opener(start, *rest).reduce(in_place, combine)
 
 
-def _numbers_and_extent(sample: "TableSample", positions: Integers) -> tuple[Integers, int]:
+def _numbers_and_extent(sample: TableSample, positions: Integers) -> tuple[Integers, int]:
     """The rows' numbers within a shard, and how many numbers the whole shard takes up."""
     every = replace(sample.source, where=None).pieces([])
     return sample.row_numbers(positions), max((int(rows[-1]) + 1 for _, rows in every), default=0)

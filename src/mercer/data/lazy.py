@@ -1,5 +1,6 @@
 """Dask arrays and DataFrames as Dask arrays of whole rows, checked where they are stored."""
 
+# mypy: allow-untyped-calls
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -38,18 +39,20 @@ def stand_in(data: Data) -> Data:
         return np.empty((0, *known.shape[1:]) if data.ndim else (), data.dtype)
     from dask.dataframe.dispatch import make_meta
 
-    return make_meta(data)  # type: ignore[no-untyped-call]
+    return make_meta(data)
 
 
 def lazy_matrix(data: Data, name: str, *, columns: Names = None) -> Lazy:
     """`as_matrix` of a Dask collection. Lengths that are not known take a pass to find."""
-    empty = as_matrix(stand_in(data), name, columns=columns)
     convert = partial(as_matrix, name=name, columns=columns)
     matrix: Lazy
     if isinstance(data, da.Array):
+        convert(stand_in(data))  # refuses a wrong type or shape before any work is done
         matrix = data[:, None] if data.ndim == 1 else data.copy()
     else:
-        matrix = data.map_partitions(convert, meta=empty)
+        from dask.dataframe.dispatch import meta_nonempty
+
+        matrix = data.map_partitions(convert, meta=convert(meta_nonempty(stand_in(data)))[:0])
     if np.isnan(matrix.shape).any():
         matrix.compute_chunk_sizes()
     return matrix.rechunk({1: -1}) if matrix.numblocks[1] > 1 else matrix

@@ -41,18 +41,18 @@ class ShardedSource(Source):
         raise TypeError(f"{self.name} is read by Dask's workers alone")
 
     def reduce(self, function: Callable[[Source], T], combine: Callable[[Iterable[T]], T]) -> T:
-        return reduce_on_workers(partial(_apply, function, self.opener), self.shards, combine)
+        return reduce_on_workers(partial(_apply, function, self.empty), self.shards, combine)
 
     @property
-    def opener(self) -> Callable[..., Source]:
-        """The function from a shard's members to a source of its rows, numbered from 0."""
-        empty = Source(self.name, [], self.names, where=self.where, aliases=self.aliases)
-        return partial(_open_shard, empty)
+    def empty(self) -> Source:
+        """What a worker needs to know of this source."""
+        return Source(self.name, [], self.names, where=self.where, aliases=self.aliases)
 
 
 def open_shards(data: Data, name: str) -> ShardedSource:
     """A Dask collection, or a path that the workers see too, as a source."""
     source = open_source(lazy.stand_in(data), name)
+    shards: list[Shard]
     if is_path(data):
         files = zip(find_files(data), source.parts, strict=True)
         shards = [
@@ -71,6 +71,11 @@ def open_shards(data: Data, name: str) -> ShardedSource:
             for index, partition in enumerate(partitions)
         ]
     return ShardedSource(**vars(source), shards=shards)
+
+
+def open_shard(empty: Source, open_part: Callable[..., Part], *arguments: Any) -> Source:
+    """On a worker, one shard as a source. Its rows are numbered from 0."""
+    return replace(empty, parts=[open_part(*arguments)])
 
 
 def _runs(part: ParquetPart) -> list[list[int]]:
@@ -102,9 +107,5 @@ def _partition(expected: Part, name: str, rows: Data) -> Part:
     return part
 
 
-def _open_shard(empty: Source, open_part: Callable[..., Part], *arguments: Any) -> Source:
-    return replace(empty, parts=[open_part(*arguments)])
-
-
-def _apply(function: Callable[[Source], T], opener: Callable[..., Source], *shard: Any) -> T:
-    return function(opener(*shard))
+def _apply(function: Callable[[Source], T], empty: Source, *shard: Any) -> T:
+    return function(open_shard(empty, *shard))

@@ -1,5 +1,6 @@
 """MMD² of Dask collections. Each pair of blocks is a task, and gives one number."""
 
+# mypy: allow-untyped-calls
 from collections.abc import Iterable
 from functools import partial
 from itertools import combinations_with_replacement
@@ -34,9 +35,10 @@ def mmd2(x: Data, y: Data, kernel: Kernel, estimator: str) -> float:
     kernel = kernel.fitted(np.zeros((1, width)) if kernel.resolved else _representatives(samples))
     # Cut by the shape alone, so that the rounding does not depend on the partitions.
     rows = min(max((n + m) // BLOCKS, int((PAIR_COST / (width + 16)) ** 0.5)), block_rows(width))
+    moved: list[Lazy] = centred(kernel, samples)
     sided = [
         (side, block)
-        for side, sample in enumerate(centred(kernel, samples))
+        for side, sample in enumerate(moved)
         for (block,) in blocks(sample.rechunk({0: rows}))
     ]
     tasks = [

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import add
 from typing import Any, TypeVar
 
+from mercer.engine.allocator import reusing_memory
 from mercer.engine.parallel import one_thread
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ def map_on_workers(function: Callable[..., T], tasks: Iterable[Sequence[Any]]) -
 
 def total(terms: Iterable[T]) -> T:
     """The sum of one or more terms of any kind."""
-    return reduce(add, terms)  # type: ignore[arg-type]
+    return reduce(add, terms)
 
 
 def joined(lists: Iterable[list[T]]) -> list[T]:
@@ -55,7 +56,7 @@ def joined(lists: Iterable[list[T]]) -> list[T]:
 
 def mercer_map(function: Callable[..., T], *arguments: Any) -> T:
     """Dask already runs a task on each core. This name is what its dashboard shows."""
-    with one_thread():
+    with one_thread(), reusing_memory():
         return function(*arguments)
 
 
