@@ -46,7 +46,8 @@ class Pilot(Training):
     ) -> RidgeFit:
         if rows is not None:
             return super().solve(kernel, ridge, landmarks, scaling=scaling, rows=rows, **options)
-        basis = Basis.among(kernel, scaling(self.x[self.distinct[:landmarks]]))
+        least = 0.0 if ridge is None else float(np.min(ridge))
+        basis = Basis.among(kernel, scaling(self.x[self.distinct[:landmarks]]), ridge=least)
         offset = options["intercept"] * np.average(self.y, axis=0, weights=self.weights)
         sum_block = partial(_sum_block, basis, scaling, offset)
         sums = reduce_on_workers(sum_block, blocks(*self.every), _total)
