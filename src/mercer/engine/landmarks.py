@@ -8,6 +8,8 @@ import numpy as np
 from mercer.inputs import Floats, Integers
 
 TILE_ROWS = 512
+# For so few bins, a vector product each is quicker than one matrix product.
+FEW_BINS = 6
 # The fourth power of this is still a normal float32. Denormals are slow.
 NEGLIGIBLE = 1e-9
 
@@ -25,24 +27,31 @@ def squared_distances(rows: Floats, landmarks: Floats) -> Floats:
 def gaussian_ladder(squared: Floats, bandwidths: Sequence[float]) -> Iterator[Floats]:
     """exp(−squared / 2σ²) for each σ in turn, in one buffer that the next overwrites."""
     kernel = np.empty_like(squared)
+    least = np.full(squared.shape[1], -80, squared.dtype)  # quicker to compare with than a scalar
     for rung, bandwidth in enumerate(bandwidths):
         # Halving σ takes the fourth power, of the rounding error too: start afresh now and then.
         if rung % 3 and bandwidths[rung - 1] == 2 * bandwidth:
-            np.maximum(kernel, NEGLIGIBLE, out=kernel)
+            kernel += NEGLIGIBLE
             np.square(np.square(kernel, out=kernel), out=kernel)
         else:
             np.multiply(squared, -0.5 / bandwidth**2, out=kernel)
-            np.exp(np.maximum(kernel, -80, out=kernel), out=kernel)
+            np.exp(np.maximum(kernel, least, out=kernel), out=kernel)
         yield kernel
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A few rows and their bins: `members @ features[rows]` are the sums of the bins `bins`."""
+    """A few rows, the bins that they are in, and which is in which (bins × rows)."""
 
     rows: slice
     bins: slice
     members: Floats
+
+    def sums(self, features: Floats) -> Floats:
+        """The tile's rows × features, summed by bin."""
+        if len(self.members) > FEW_BINS:
+            return self.members @ features
+        return (self.members[:, None] @ features)[:, 0]
 
 
 def tiles(bins: Integers) -> Iterator[Tile]:

@@ -67,7 +67,8 @@ def _add(count: int, terms: Iterable[tuple[Integers, Sums]]) -> Sums:
     for filled, sums in terms:
         totals = totals or [np.zeros((count, *part.shape[1:])) for part in sums]
         for total, part in zip(totals, sums, strict=True):
-            total[filled] += part
+            for index, own in zip(filled, part, strict=True):
+                total[index] += own
     return Sums(*totals)
 
 

@@ -11,7 +11,7 @@ from mercer.engine.landmarks import gaussian_ladder, squared_distances, tiles
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.products import Products
 from mercer.inference.adaptive.scaling import Scaling
-from mercer.inference.adaptive.spectral import KernelFeatures
+from mercer.inference.adaptive.spectral import LANDMARKS, KernelFeatures
 from mercer.inference.adaptive.summaries import Summaries
 from mercer.inputs import Floats, Integers
 
@@ -46,7 +46,8 @@ class Features:
         """Fit to pooled rows in random order."""
         scaling = Scaling.fit(pilot, columns)
         points = scaling(pilot)
-        kernels = KernelFeatures.fit(points)
+        landmarks = LANDMARKS if points.shape[1] > 1 else LANDMARKS // 2
+        kernels = KernelFeatures.fit(points, landmarks=landmarks)
         summaries = Summaries.fit(points)
         isolation = _isolation(squared_distances(points, kernels.landmarks), kernels)
         return cls(
@@ -68,11 +69,12 @@ class Features:
         isolation = np.empty(len(points), np.float32)
         for tile in tiles(bins):
             own = points[tile.rows]
-            coordinates[tile.bins] += tile.members @ own
-            products[tile.bins] += tile.members @ self.products(own)
+            coordinates[tile.bins] += tile.sums(own)
+            products[tile.bins] += tile.sums(self.products(own))
             squared = squared_distances(own, self.kernels.landmarks)
             for rung, kernel in enumerate(gaussian_ladder(squared, bandwidths)):
-                kernels[tile.bins, rung] += tile.members @ kernel
+                # Uncentred, float32 sums have a bias that 10⁸ nearly equal rows would show.
+                kernels[tile.bins, rung] += tile.sums(kernel - self.kernels.spectra[rung].mean)
             isolation[tile.rows] = _isolation(squared, self.kernels)
         return Sums(
             np.bincount(bins).astype(np.float32),
@@ -87,5 +89,5 @@ class Features:
 def _isolation(squared: Floats, kernels: KernelFeatures) -> Floats:
     """The squared distance to the nearest landmark other than the row itself. Spoils `squared`."""
     squared[squared < 1e-3 * min(kernels.bandwidths, default=1) ** 2] = 1e9
-    nearest: Floats = squared.min(1)
+    nearest: Floats = squared[np.arange(len(squared)), squared.argmin(1)]
     return nearest

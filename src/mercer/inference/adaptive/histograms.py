@@ -30,7 +30,7 @@ class Histograms:
 
     @classmethod
     def fit(cls, pilot: Floats, columns: Sequence[Column] = (), *, margin: float = 0) -> Self:
-        """Fit to rows in random order. Knots keep `margin` away from the values that they follow."""
+        """Fit to rows in random order. Each knot lies `margin` beyond a value."""
         quantiles = _quantiles(*pilot.shape)
         ordered = np.sort(pilot.T)
         known = np.count_nonzero(ordered == ordered, axis=1)

@@ -36,8 +36,8 @@ class Products:
         if len(owners) > MOST_COORDINATES:
             coordinates = np.argsort(-_shared_variance(points))[:MOST_COORDINATES]
         linear = points.T[coordinates]
-        is_flag = np.abs(np.abs(linear) - 0.5).max(1, initial=0) <= 0.5
-        squared = coordinates[~is_flag]
+        # A flag's square is the flag.
+        squared = coordinates[np.abs(linear).max(1, initial=0) > 1]
         terms = _terms(points, coordinates, squared)
         centres, scales = terms.mean(1, keepdims=True), terms.std(1, keepdims=True)
         scales[scales < 1e-4] = np.inf

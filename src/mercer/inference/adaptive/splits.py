@@ -47,7 +47,8 @@ class Splits:
 
     @cached_property
     def _share(self) -> float:
-        return float(self.sides[0] @ self.rows / self.rows.sum())
+        """x's share of the rows, over all splits: with groups, the real one's would be a label."""
+        return float(self._chances @ self.rows / self.rows.sum())
 
     def _skewness(self, centred: Floats) -> Floats:
         """The excess' skewness if each bin fell to x on its own, as often as it does."""

@@ -15,7 +15,7 @@ FITTING_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Summaries:
-    """Distances from the centre and from other rows, and the first and last principal components."""
+    """Distances from the centre and from other rows; the first and last principal components."""
 
     centre: Floats
     whitening: Floats  # coordinates × axes, by descending variance
