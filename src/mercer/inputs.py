@@ -24,7 +24,7 @@ def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -
     rows = as_matrix(data, name, columns=columns)
     check_row_count(len(rows), name, minimum)
     check_finite(rows, name, columns=columns or column_names(data))
-    return np.ascontiguousarray(rows, dtype=float_width(rows))
+    return np.ascontiguousarray(rows, dtype=float_width(rows), like=rows)
 
 
 def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
@@ -38,7 +38,11 @@ def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
 
 def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     """`data` as a 2-D array of numbers, copied only if need be. Masked entries become NaN."""
+    if is_on_device(data):
+        return data  # type: ignore[no-any-return]
     if is_table(data):
+        if is_dask(data):
+            raise TypeError(f"{name} is a Dask table, and is needed in memory; compute it first")
         data = _table_to_array(data, name, columns)
     elif hasattr(data, "detach"):
         tensor = data.detach().cpu()
@@ -91,7 +95,7 @@ def check_row_count(rows: int, name: str, minimum: int) -> None:
         raise ValueError(f"{name} has {rows} row(s), and needs at least {minimum}")
 
 
-def check_same_width(samples: dict[str, NDArray[Any]]) -> None:
+def check_same_width(samples: dict[str, Data]) -> None:
     """Refuse samples whose numbers of columns differ."""
     if len({rows.shape[1] for rows in samples.values()}) > 1:
         widths = ", ".join(f"{name} has {rows.shape[1]}" for name, rows in samples.items())
@@ -137,6 +141,11 @@ def is_tensor(data: Data) -> bool:
 def is_dask(data: Data) -> bool:
     """Whether `data` is a Dask array, DataFrame or Series. It never imports Dask."""
     return hasattr(type(data), "to_delayed") and hasattr(data, "ndim")
+
+
+def is_on_device(data: Data) -> bool:
+    """Whether `data` is an `engine.tensors.array.DeviceArray`, which stands in for an array."""
+    return type(data).__name__ == "DeviceArray" and hasattr(data, "tensor")
 
 
 def column_names(data: Data) -> Names:

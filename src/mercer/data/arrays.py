@@ -44,7 +44,7 @@ class ArraySample(Sample):
 
     def take(self, positions: Integers) -> Floats:
         if _mapping(self.rows) is None:
-            return self._floats(positions)
+            return np.asarray(self._floats(positions))
         few = np.array_split(positions, 1 + len(positions) // ROWS_PER_TAKE)
         return np.concatenate([self._floats(some) for some in few])
 
@@ -66,7 +66,8 @@ class ArraySample(Sample):
         if (mapping := _mapping(self.rows)) is not None:
             mapping.madvise(mmap.MADV_DONTNEED)
         rows = self.rows[chosen]
-        return np.ascontiguousarray(rows[:, self.kept] if self.kept else rows, dtype=self.dtype)
+        rows = rows[:, self.kept] if self.kept else rows
+        return np.ascontiguousarray(rows, self.dtype, like=rows)
 
 
 def is_frame(data: Data) -> bool:

@@ -21,6 +21,7 @@ from mercer.engine.tensors.paired import paired_sums
 from mercer.engine.tensors.rows import as_tensors, gram_of, pool, refuse_non_finite
 from mercer.inputs import Data, Integers
 from mercer.kernels.base import Kernel, check_values
+from mercer.kernels.vocabulary import Array
 
 P = ParamSpec("P")
 
@@ -30,9 +31,10 @@ def eager(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> Tensor:
-        # Only when compiling, since `disable` takes a second to import.
-        plain = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
-        return plain(*arguments, **options)  # type: ignore[no-any-return]
+        plain = function
+        if torch.compiler.is_compiling():  # only then, since `disable` takes a second to import
+            plain = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
+        return plain(*arguments, **options)
 
     return call
 
@@ -71,7 +73,7 @@ def mmd2(
             xx, xy, yy = (mmd2_from_sums(*one, n, m, biased=biased) for one in sums)
             value = Contrast(gram, x.shape[0], xx, xy, yy, counts, biased, often).of(x, y)
     if strict:
-        check_values(np.array(value.item()), gram.kernel)
+        _refuse_overflow(value, gram)
     return value.to(dtype)
 
 
@@ -96,8 +98,8 @@ def hsic(
             return _not_finite(strict, x=x, y=y)
         sums = paired_sums(of_x.attached(x), of_y.attached(y))
         if strict:
-            check_values(np.array(sums.xx.item()), of_x.kernel)
-            check_values(np.array(sums.yy.item()), of_y.kernel)
+            _refuse_overflow(sums.xx, of_x)
+            _refuse_overflow(sums.yy, of_y)
         xy, xx, yy = hsic_values(sums, biased=estimator == "biased")
         if normalize and xx and yy:
             xy = (xy / (xx.sqrt() * yy.sqrt())).clamp(-1, 1)
@@ -110,6 +112,10 @@ def _not_finite(strict: bool, **samples: Tensor) -> Tensor:
         refuse_non_finite(**samples)
     first, second = samples.values()
     return (first.sum() + second.sum()) * torch.nan
+
+
+def _refuse_overflow(total: Array, gram: Gram) -> None:
+    check_values(np.array(total.item()), gram.kernel)
 
 
 def _counts(

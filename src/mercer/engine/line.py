@@ -14,9 +14,14 @@ from mercer.kernels.formulas import Energy, Laplace
 STEP_COST = 64
 
 
+def applies(kernel: Kernel, columns: int) -> bool:
+    """Whether there is a sorted route."""
+    return columns == 1 and (type(kernel) is Laplace or kernel == Energy())
+
+
 def suits(kernel: Kernel, x: Floats, y: Floats | None, vectors: int) -> bool:
     """Whether the sorted route applies, and beats the tiles for so many vectors."""
-    if x.shape[1] > 1 or not (type(kernel) is Laplace or kernel == Energy()):
+    if not applies(kernel, x.shape[1]):
         return False
     if y is None:
         return len(x) > 2 * STEP_COST * (vectors + 1)

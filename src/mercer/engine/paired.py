@@ -142,10 +142,9 @@ def sums_by_bins(left: Centred, right: Centred, n: int, bins: int, orders: Integ
         k, m = (_by_pairs_of_bins(side.tile(*place), bins) for side in (left, right))
         return k.T @ (m if place[0] == place[1] else m * 2)
 
-    table = np.zeros((bins**2, bins**2))
     places = ((rows, columns) for at, rows in enumerate(spans) for columns in spans[at:])
-    for products in run(multiply, places, total=len(spans) * (len(spans) + 1) // 2):
-        table += products
+    products = run(multiply, places, total=len(spans) * (len(spans) + 1) // 2)
+    table = np.asarray(sum(products, np.zeros((bins**2, bins**2))))
     if moving < n:
         rest, own = slice(moving, n), np.arange(bins) * (bins + 1)
         for columns in spans:

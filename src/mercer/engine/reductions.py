@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mercer.engine import line, tiles
 from mercer.engine.tiles import Gram
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats, Integers, is_on_device
 from mercer.kernels.base import Kernel, check_values
 
 
@@ -112,7 +112,7 @@ def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats
     if line.suits(kernel, x, None, len(subsets) // 64):
         return check_values(line.subset_sums(kernel, x, subsets), kernel)
     sum_tile = _multiply_subsets
-    if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM:
+    if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM and not is_on_device(x):
         from mercer.engine import loops
 
         sum_tile = loops.subset_sums

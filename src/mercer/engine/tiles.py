@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mercer.engine.parallel import run
 from mercer.engine.trace import trace
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats, Integers, is_on_device
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import Block, Geometry
 
@@ -21,6 +21,7 @@ T = TypeVar("T")
 COMPILE_FROM = 1 << 26
 TILE_BYTES = 1 << 20
 TASK_COST = 1 << 27
+DEVICE_TILE_ROWS = 4096
 
 
 class Gram:
@@ -36,11 +37,18 @@ class Gram:
         self._geometry = Geometry(self.x, self.y, kernel.resolution)
         self._program: Program | None = None
         self._pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
-        if self._pairs * self.x.shape[1] >= COMPILE_FROM:
+        self._on_device: Callable[[slice, slice], Any] | None = None
+        if is_on_device(x):
+            from mercer.engine.tensors.array import device_tiles
+
+            self._on_device = device_tiles(kernel, self.x)  # type: ignore[arg-type]
+        elif self._pairs * self.x.shape[1] >= COMPILE_FROM:
             self._compile()
 
     def tile(self, rows: slice, columns: slice) -> Floats:
         """A new array with one block of the matrix."""
+        if self._on_device:
+            return self._on_device(rows, columns)  # type: ignore[no-any-return]
         block = Block(self._geometry, rows, columns)
         tile: Floats = (self._program or self.kernel).evaluate(block)
         shape = len(self.x[rows]), len(self.y[columns])
@@ -67,6 +75,8 @@ class Gram:
         # Larger tiles spend less on packing for BLAS, and less on waiting for the GIL.
         area = TILE_BYTES // self.x.itemsize * (2 if cost > 128 or self._program else 1)
         height = 512 if cost > 128 and n >= 4096 else 256
+        if self._on_device:
+            area, height = DEVICE_TILE_ROWS**2, DEVICE_TILE_ROWS
         if runs is not None and self._program and self._program.fuses:
             area *= max(1, min(8, 256 // cost))
         if not self.symmetric:

@@ -11,6 +11,7 @@ from mercer.embedding.interval import u_centred
 from mercer.engine.paired import Centred, on_a_line, paired_sums, sums_by_bins
 from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
+from mercer.engine.resident import kept_on_device
 from mercer.inference.permutation import check_resamples, permutation_pvalue
 from mercer.inference.result import Result
 from mercer.inference.tails import gamma_tail
@@ -71,6 +72,7 @@ def hsic_test(
     elif bins is not None:
         check_count(bins, "bins", minimum=2)
     generator = np.random.default_rng(rng)
+    [x], [y] = kept_on_device(x, kernel=kernel_x), kept_on_device(y, kernel=kernel_y)
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)
     statistic, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y))
     n, kernels = len(x), (kernel_x, kernel_y)

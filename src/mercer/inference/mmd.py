@@ -10,6 +10,7 @@ from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
 from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import single_blas_thread
 from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
+from mercer.engine.resident import kept_on_device
 from mercer.inference.permutation import check_resamples, permutation_pvalue, relabellings
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Seed, check_choice, check_count
@@ -72,6 +73,7 @@ def mmd_test(
         pvalue = max(np.exp(-((max(statistic, 0.0) / scale) ** 2)), np.finfo(float).tiny)
         return MMDResult(statistic, float(pvalue), None, null, kernel)
 
+    x, y = kept_on_device(x, y, kernel=kernel)
     kernel, samples = prepare(kernel, minimum=2, x=x, y=y)
     small, large = sorted(samples, key=len)
     n, m = len(small), len(large)

@@ -104,7 +104,7 @@ class Kernel(ABC):
         step = max(1, (1 << 16) // x.shape[1])
         for start in range(0, len(x), step):
             span = slice(start, start + step)
-            pairs = Matched(np.asarray(x[span], np.float64), np.asarray(y[span], np.float64))
+            pairs = Matched(*(np.asarray(one[span], np.float64, like=one) for one in (x, y)))
             values[span] = self.evaluate(pairs)
         return values
 
@@ -117,7 +117,7 @@ class Kernel(ABC):
         """`x` and `y` in one float width: float32 only if both are, and it loses nothing."""
         if x.dtype == y.dtype == np.float32 and self._suits_float32(x, y):
             return x, y
-        wide = np.asarray(x, np.float64)
+        wide = np.asarray(x, np.float64, like=x)
         return wide, wide if x is y else np.asarray(y, np.float64)
 
     def _suits_float32(self, x: Floats, y: Floats) -> bool:

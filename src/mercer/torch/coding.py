@@ -48,7 +48,7 @@ class Coding:
         return [slice(*edges[at : at + 2].tolist()) for at in range(len(self.choices))]
 
     def calibrate(self, outputs: Floats) -> None:
-        """From many outputs of the trained network, make every column's distribution the real one."""
+        """From many outputs of the trained network, give every column its real distribution."""
         blank = {}
         for choice, span in zip(self.choices, self.spans, strict=True):
             chosen = choice.choose(outputs[:, span], calibrate=True)
@@ -59,7 +59,7 @@ class Coding:
 
     def decode(self, outputs: Floats, rng: np.random.Generator) -> Floats:
         """The table's values, with NaN for a blank."""
-        width = 1 + max(part.column for part in [*self.numbers, *self.choices])
+        width = len({one.column for one in self.numbers} | {one.column for one in self.choices})
         values = np.zeros((len(outputs), width))
         for choice, span in zip(self.choices, self.spans, strict=True):
             values[:, choice.column] = choice.decode(outputs[:, span], rng)

@@ -84,7 +84,7 @@ class MMDGenerator:
     random_state: Seed = None
 
     def fit(self, data: Data, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
-        """Train. With `checkpoint`, write that file every 100 steps, and go on from it if it exists.
+        """Train. The file `checkpoint` is written every 100 steps, and resumed from if it exists.
 
         A resumed run ends just as an unbroken one does.
         """
@@ -175,7 +175,8 @@ class MMDGenerator:
             trained.load_state_dict(stored["weights"], assign=network is None)
         except RuntimeError as error:
             raise ValueError(f"network is not like the one saved in {path}: {error}") from error
-        generator = cls(network, noise_size=network and stored["noise_size"], device=device)
+        noise_size = None if network is None else stored["noise_size"]
+        generator = cls(network, noise_size=noise_size, device=device)
         generator._sampler = Sampler(trained.to(device), stored["noise_size"], layout)
         generator._home = next(trained.parameters()).device
         generator.history_, generator._rng = History(**stored["history"]), np.random.default_rng(0)
@@ -191,8 +192,12 @@ class MMDGenerator:
         for name in "network", "features":
             if not isinstance(module := getattr(self, name), nn.Module | None):
                 raise TypeError(f"{name} must be a torch.nn.Module, not {type(module).__name__}")
-            is_trained = module is not None and (name == "network" or self.adversarial)
-            if is_trained and not any(one.requires_grad for one in module.parameters()):
+            is_trained = name == "network" or self.adversarial
+            if (
+                module is not None
+                and is_trained
+                and not any(one.requires_grad for one in module.parameters())
+            ):
                 raise ValueError(f"{name} has no parameters to train")
         check_count(self.max_steps, "max_steps", maximum=100_000_000)
         check_count(self.batch_size, "batch_size", minimum=2, maximum=1_000_000)

@@ -45,8 +45,8 @@ class Layout:
             layout.coding, rows = Coding.fit(values, table.columns)
             layout.shape, layout.barred = rows.shape[1:], _telling_rows(values)
             return layout, torch.from_numpy(rows)
-        for column, has_blanks in zip(table.columns, np.isnan(values).any(axis=0), strict=True):
-            if has_blanks or column.kind == "category":
+        for column, cells in zip(table.columns, values.T, strict=True):
+            if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(
                     f"column {column.name!r} has {'blanks' if has_blanks else 'categories'}, which "
                     "your own modules cannot take; encode it, or leave out network and features"
@@ -92,7 +92,7 @@ class Layout:
 
 
 def read_table(data: Data, **options: Any) -> Table:
-    """`as_table`, with the timestamps, which a comparison sets aside but a generator can imitate."""
+    """`as_table`, with the timestamps, which a generator can imitate."""
     if isinstance(data, Table):
         return data
     table = as_table(data, name="data", **options)

@@ -25,7 +25,7 @@ class Number:
     column: int
     shares: Floats
     values: Floats
-    decimals: int | None
+    lattice: list[int] | None
     outputs: Floats = field(default_factory=lambda: np.zeros(len(KNOTS)))
 
     @classmethod
@@ -40,7 +40,7 @@ class Number:
         middles = ends - counts / 2
         shares = np.column_stack([middles - half, middles + half])[kept].ravel()
         shares = (shares - shares[0]) / (shares[-1] - shares[0])
-        return cls(column, shares, values[kept].repeat(2), _decimals(values))
+        return cls(column, shares, values[kept].repeat(2), _lattice(values))
 
     @staticmethod
     def encode(filled: Floats) -> Floats:
@@ -58,8 +58,12 @@ class Number:
 
     def decode(self, outputs: Floats) -> Floats:
         ranks = np.interp(outputs, self.outputs, KNOTS)
-        values = np.interp(ranks, self.shares, self.values)
-        return np.asarray(values if self.decimals is None else values.round(self.decimals))
+        values: Floats = np.interp(ranks, self.shares, self.values)
+        if self.lattice is None:
+            return values
+        decimals, least, step = self.lattice
+        steps = np.rint((values * 10.0**decimals - least) / step)
+        return np.asarray((least + steps * step) / 10.0**decimals)
 
 
 @dataclass
@@ -108,16 +112,15 @@ class Choice:
         return self.values[chosen]
 
 
-def _decimals(values: Floats) -> int | None:
-    """How many decimals the values were rounded to, if they were. It is negative for tens."""
-    largest = np.abs(values).max()
-    for decimals in range(-3, MOST_DECIMALS + 1):
-        if largest * 10.0**decimals > 2**52:
+def _lattice(values: Floats) -> list[int] | None:
+    """The decimals that the values were rounded to, then in units of the last: the least value and
+    the step between possible ones, such as 5 for prices or 86,400 for dates in seconds."""
+    for decimals in range(MOST_DECIMALS + 1):
+        largest, rounded = np.abs(values).max() * 10.0**decimals, values.round(decimals)
+        if largest > 2**52:
             break
-        rounded = values.round(decimals)
         # A float32 holds the nearest number that it can.
-        if (rounded == values).all() or (
-            largest * 10.0**decimals < 2**20 and (rounded.astype(np.float32) == values).all()
-        ):
-            return decimals
+        if (rounded == values).all() or (largest < 2**20 and (np.float32(rounded) == values).all()):
+            units = np.rint(values * 10.0**decimals).astype(np.int64)
+            return [decimals, int(units[0]), int(np.gcd.reduce(np.diff(units)))]
     return None

@@ -44,7 +44,7 @@ class Network(nn.Module):
     def forward(self, noise: Tensor) -> Tensor:
         smooth, coins, own = noise.tensor_split([SMOOTH_NOISE, SMOOTH_NOISE + COINS], dim=1)
         means, spreads = self.layers(torch.cat([0.3 * smooth, coins.sign()], 1)).chunk(2, dim=1)
-        rows = means + own * nn.functional.softplus(spreads - 2)
+        rows: Tensor = means + own * nn.functional.softplus(spreads - 2)
         return (self.centre + self.scale * rows).view(len(noise), *self.shape)
 
 

@@ -178,8 +178,8 @@ class Training:
             share = max(1 - AVERAGING, 2 / (2 + done))
             for mean, now in zip(self.average.parameters(), self.network.parameters(), strict=True):
                 mean.lerp_(now, share)
-            for kept, now in zip(self.average.buffers(), self.network.buffers(), strict=True):
-                kept.copy_(now)
+            for kept, new in zip(self.average.buffers(), self.network.buffers(), strict=True):
+                kept.copy_(new)
 
     def _batch(self, source: torch.Generator) -> Tensor:
         drawn = torch.randint(len(self.rows), (3, self.batch_size), generator=source)
@@ -205,7 +205,7 @@ class Training:
         optimiser = self.optimisers[name]
         [group] = optimiser.param_groups
         group["lr"] = rate
-        loss.backward(inputs=group["params"])
+        torch.autograd.backward(loss, inputs=group["params"])
         optimiser.step()
         optimiser.zero_grad()
 
@@ -221,7 +221,7 @@ class Training:
     def _fixed(self, rows: Tensor) -> Tensor:
         if isinstance(self.features, nn.Identity):
             return rows
-        return torch.cat([self.features(part) for part in rows.split(self.batch_size)])
+        return torch.cat([self.features(part) for part in torch.split(rows, self.batch_size)])
 
     def _mmd2(self, made: Tensor, real: Tensor, kernel: Kernel) -> Tensor:
         return mmd2(made, real, kernel, "unbiased", often=True)

@@ -94,7 +94,7 @@ class Cloud:
     @torch.no_grad()
     def _repair(squared: Tensor, x: Tensor, y: Tensor, doubtful: Tensor) -> None:
         # Only values are mended. A gradient is linear in the gap, and loses half as many digits.
-        for pairs in doubtful.nonzero().split(max(1, (1 << 20) // x.shape[1])):
+        for pairs in torch.split(doubtful.nonzero(), max(1, (1 << 20) // x.shape[1])):
             i, j = pairs.T
             gaps = (x.index_select(0, i) - y.index_select(0, j)).to(squared.dtype)
             squared[i, j] = torch.linalg.vecdot(gaps, gaps)

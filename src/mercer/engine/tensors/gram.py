@@ -35,12 +35,13 @@ TORCH = TensorOps()
 class Gram:
     """k(xᵢ, xⱼ) of a resolved kernel, with a zero diagonal.
 
-    Under a kernel that is free of the origin it may be off by f(xᵢ) + f(xⱼ), which no MMD or
-    HSIC sees.
+    Unless it is `literal`, a kernel that is free of the origin may be off by f(xᵢ) + f(xⱼ), which
+    no MMD or HSIC sees.
     """
 
     kernel: Kernel
     cloud: Cloud
+    literal: bool = False
 
     def __len__(self) -> int:
         return len(self.cloud)
@@ -49,11 +50,11 @@ class Gram:
         """The same matrix, as a function of `rows`, which have the same values."""
         return Gram(self.kernel, Cloud(rows.to(self.cloud.dtype)))
 
-    def tile(self, rows: slice, columns: slice) -> Tensor:
-        """One block, which is on the diagonal or clear of it, in the widest float."""
+    def tile(self, rows: slice, columns: slice, width: torch.dtype | None = None) -> Tensor:
+        """One block, which is on the diagonal or clear of it; by default in the widest float."""
         tile = self._evaluate(_Block(self, rows, columns))
         shape = rows.stop - rows.start, columns.stop - columns.start
-        tile = tile.expand(shape).to(widest(tile), copy=rows == columns)
+        tile = tile.expand(shape).to(width or widest(tile), copy=rows == columns)
         return tile.fill_diagonal_(0.0) if rows == columns else tile
 
     def diagonal(self) -> Tensor:
@@ -145,7 +146,7 @@ class _Block(Pairs):
             width = widest(x) if rounds_products() else x.dtype
             return (_placed(self.gram, x).to(width) @ _placed(self.gram, y).to(width).T).to(x.dtype)
         left = name == "left_squared_norm"
-        return _squared_norms(kernel, x[:, None] if left else y[None])
+        return _squared_norms(self.gram, x[:, None] if left else y[None])
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Tensor:
         rows = self.gram.cloud.rows
@@ -163,22 +164,22 @@ class _Matched(Pairs):
         if name == "dot":
             return (_placed(self.gram, x) * _placed(self.gram, y)).sum(1)
         if name.endswith("_norm"):
-            return _squared_norms(self.gram.kernel, x if name == "left_squared_norm" else y)
+            return _squared_norms(self.gram, x if name == "left_squared_norm" else y)
         if x is y:
             return x.new_zeros(len(x))
         return (x - y).abs().sum(1) if name == "l1_distance" else _guarded((x - y).square().sum(1))
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Tensor:
-        parts = zip(self.x.split(64), self.y.split(64), strict=True)
+        parts = zip(torch.split(self.x, 64), torch.split(self.y, 64), strict=True)
         return torch.cat([_checked_call(function, x, y).diagonal() for x, y in parts])
 
 
 def _placed(gram: Gram, rows: Tensor) -> Tensor:
-    return rows - gram.cloud.centre if gram.kernel.origin_free else rows
+    return rows - gram.cloud.centre if gram.kernel.origin_free and not gram.literal else rows
 
 
-def _squared_norms(kernel: Kernel, rows: Tensor) -> Array:
-    return 0.0 if kernel.origin_free else _guarded(rows.square().sum(-1))
+def _squared_norms(gram: Gram, rows: Tensor) -> Array:
+    return 0.0 if gram.kernel.origin_free and not gram.literal else _guarded(rows.square().sum(-1))
 
 
 def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tensor) -> Tensor:
@@ -190,7 +191,7 @@ def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tenso
 
 def _guarded(squared: Tensor) -> Tensor:
     """A squared length, through which a root's infinite slope at 0 passes as no slope."""
-    return _Guard.apply(squared) if squared.requires_grad else squared  # type: ignore[no-any-return]
+    return _Guard.apply(squared) if squared.requires_grad else squared
 
 
 class _Guard(torch.autograd.Function):

@@ -1,5 +1,7 @@
 """Sums over the product of two Gram matrices of tensors, whose rows are paired."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -24,4 +26,5 @@ def paired_sums(of_x: Gram, of_y: Gram) -> PairedSums:
         totals.append(products if rows == columns else 2 * products)
         margins.add(across, down, rows, columns)
     xy, xx, yy = torch.stack(totals).sum(0)
-    return PairedSums(xy, xx, yy, *margins.total().T, of_x.diagonal(), of_y.diagonal())
+    sums: list[Any] = [xy, xx, yy, *margins.total().T, of_x.diagonal(), of_y.diagonal()]
+    return PairedSums(*sums)

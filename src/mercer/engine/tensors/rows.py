@@ -96,7 +96,7 @@ def _representatives(rows: Tensor) -> Floats:
         return to_host(rows)
     lowest = rows.amin(0).to(widest(rows))
     direction = lowest.new_tensor(bandwidth.fixed_direction(to_host(rows.amax(0) > lowest)))
-    parts = rows.split(max(1, (1 << 18) // rows.shape[1]))
+    parts = torch.split(rows, max(1, (1 << 18) // rows.shape[1]))
     order = torch.cat([(part - lowest) @ direction for part in parts]).argsort()
     return to_host(rows[order[bandwidth.even_ranks(len(rows))]])
 

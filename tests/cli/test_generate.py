@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mercer.cli import main
+
+pytest.importorskip("torch")
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    table = {
+        "email": [f"person{one}@example.org" for one in range(200)],
+        "age": rng.integers(18, 90, 200),
+        "height": np.where(rng.random(200) < 0.1, np.nan, rng.normal(170, 9, 200).round(1)),
+        "team": rng.choice(["red", "blue", "=1+1"], 200),
+    }
+    pd.DataFrame(table).to_csv("people.csv", index=False)
+    return tmp_path / "people.csv"
+
+
+def generate(*options):
+    return main(["generate", "people.csv", "--max-steps", "10", *options])
+
+
+def test_rows_are_written_with_the_tables_types_and_rated(source, capsys):
+    assert generate("-n", "500") == 0
+    rows, printed = pd.read_csv("synthetic.csv"), capsys.readouterr()
+    assert rows.dtypes.equals(pd.read_csv(source).drop(columns="email").dtypes)
+    assert (len(rows), set(rows.team)) == (500, {"red", "blue", "'=1+1"})
+    assert 0.05 < rows.height.isna().mean() < 0.2
+    assert "held-out" in printed.out
+    assert "AUC" in printed.out
+    assert "Left out 'email': an identifier" in printed.err
+
+
+def test_a_seed_repeats_and_json_stands_alone(source, capsys):
+    assert generate("-n", "3", "-o", "a.parquet", "--json", "--ignore", "age") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["rows"], facts["steps"], facts["set_aside"][0]["name"]) == (3, 10, "email")
+    assert 0 < facts["rating"]["pvalue"] <= 1
+    assert generate("-n", "3", "-o", "b.parquet", "--ignore", "age") == 0
+    assert pd.read_parquet("a.parquet").equals(pd.read_parquet("b.parquet"))
+    assert list(pd.read_parquet("a.parquet")) == ["height", "team"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-o", "./people.csv"], "is the input"),
+        (["-o", "rows.doc"], "must end in"),
+        (["-o", "nowhere/rows.csv"], "folder that exists"),
+        (["-o", "rows.csv", "-n", "0"], "-n must be at least 1"),
+        (["-o", "rows.csv", "--checkpoint", "people.csv"], "not a checkpoint"),
+        ([], "synthetic.csv exists"),
+    ],
+)
+def test_what_would_fail_or_lose_data_is_refused_first(options, message, source, capsys):
+    source.with_name("synthetic.csv").write_text("kept")
+    before = {one: one.read_bytes() for one in source.parent.iterdir()}
+    assert generate(*options) == 2
+    assert message in capsys.readouterr().err
+    assert {one: one.read_bytes() for one in source.parent.iterdir()} == before
