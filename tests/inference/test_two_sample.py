@@ -152,9 +152,10 @@ def test_rare_events_blanks_and_far_outliers_are_found(rng):
         assert two_sample_test(x, y, rng=0).pvalue <= 0.005
 
 
-def test_one_row_in_a_thousand_in_a_new_place_is_found(rng):
-    x, y = rng.normal(size=(2, 100_000, 3))
-    y[-100:] += 4
+@pytest.mark.parametrize(("place", "spread"), [([20], 1), ([5], 0.1), ([0], 0), ([0, 10], 1)])
+def test_one_row_in_a_thousand_in_a_new_place_is_found(place, spread, rng):
+    x, y = rng.normal(size=(2, 100_000, len(place))) + 10 * rng.integers(2, size=(2, 100_000, 1))
+    y[-100:] = place + spread * rng.normal(size=(100, len(place)))
     assert two_sample_test(x, y, rng=0).pvalue == 0.001
 
 

@@ -12,6 +12,7 @@ from mercer.data.sample import Column
 from mercer.inference.adaptive.scaling import levels_by_frequency
 from mercer.inputs import Floats, Integers
 
+ROWS_TO_SPOT_A_MODE = 2048
 SMOOTH = 12
 """How many smooth functions of the rank a column has: location, spread, then cosines."""
 
@@ -35,6 +36,8 @@ class Histograms:
         ordered = np.sort(pilot.T)
         known = np.count_nonzero(ordered == ordered, axis=1)
         rows = np.minimum(quantiles[:, None] * known, np.maximum(known - 1, 0)).astype(np.intp)
+        if len(pilot) > ROWS_TO_SPOT_A_MODE:
+            rows = np.sort(np.vstack([rows, np.tile(_modes(ordered), (2, 1))]), axis=0)
         knots = np.nan_to_num(ordered[np.arange(len(ordered)), rows])
         # A value on several knots gets a cell to itself, and so does whatever lies below them all.
         opens = np.vstack([knots[:-1] == knots[1:], np.zeros(len(ordered), dtype=bool)])
@@ -76,6 +79,14 @@ def _quantiles(rows: int, width: int) -> Floats:
     ratio = 2.0 if width <= 128 else 4.0
     tail = ratio ** -np.arange(int(np.log(rows / body / 2) / np.log(ratio)), 0, -1) / body
     return np.concatenate([[0], tail, np.arange(1, body) / body, 1 - tail[::-1], [1]])
+
+
+def _modes(ordered: Floats) -> Integers:
+    """Where each sorted column's commonest value is. A default that fills in is often rare."""
+    places = np.arange(ordered.shape[1])
+    starts = np.where(ordered != np.roll(ordered, 1, axis=1), places, 0)
+    modes: Integers = np.argmax(places - np.maximum.accumulate(starts, axis=1), axis=1)
+    return modes
 
 
 def _places(codes: Floats, levels: int, cells: int) -> Floats:

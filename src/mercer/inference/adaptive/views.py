@@ -64,12 +64,13 @@ def pair_views(names: Sequence[str], pairs: Floats, columns: Integers) -> Iterat
 
 
 def summary_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
-    """Distances and principal components, which in one column would only repeat it."""
+    """Distances and principal components. On a line, all but isolation repeat the column."""
+    each = find_changes(features.summary_cells, sums.summaries, splits).each
+    names = features.summaries.names
+    yield _view(names[2], each[2], 0.01)
     if sums.points.shape[1] > 1:
-        each = find_changes(features.summary_cells, sums.summaries, splits).each
-        names = features.summaries.names
-        for index, weight in enumerate([0.025, 0.035, 0.01]):
-            yield _view(names[index], each[index], weight)
+        yield _view(names[0], each[0], 0.025)
+        yield _view(names[1], each[1], 0.035)
         yield Family(names[3:], each[3:], 0.01)
 
 
