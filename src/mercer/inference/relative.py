@@ -52,6 +52,7 @@ def relative_test(
 
     Examples
     --------
+    >>> import numpy as np
     >>> real, near, far = np.random.default_rng(0).normal([[0], [0.2], [1]], size=(3, 300))
     >>> relative_test(real, near, far).pvalue < 0.001
     True
