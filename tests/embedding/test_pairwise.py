@@ -40,10 +40,10 @@ def test_columns_are_matched_by_name(rng):
     ("bags", "message"),
     [
         ([], "bags is empty"),
-        ([[1, 2], [3]], "bag 1 has 1 row.*biased"),
-        ([[1, 2], []], "bag 1 has 0 row"),
-        ({"may": [1, 2], "june": [3, np.nan]}, "bag 'june' has a missing value .* row 1"),
-        ([np.ones((2, 2)), np.ones((2, 3))], "bag 0 has 2, bag 1 has 3"),
+        ([[1, 2], [3]], r"bags\[1\] has 1 row.*biased"),
+        ([[1, 2], []], r"bags\[1\] has 0 row"),
+        ({"may": [1, 2], "june": [3, np.nan]}, r"bags\['june'\] has a missing value .* row 1"),
+        ([np.ones((2, 2)), np.ones((2, 3))], r"bags\[0\] has 2, bags\[1\] has 3"),
         (pd.DataFrame({"a": [1, 2]}), "split_bags"),
     ],
 )

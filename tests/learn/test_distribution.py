@@ -156,7 +156,14 @@ def test_probabilities_stay_near_the_base_rate_when_bags_say_nothing(rng):
 
 
 @pytest.mark.parametrize(
-    ("y", "message"), [([1, 1], "one class"), ([0.5, 0.7], "continuous"), ([0, 1, 0], "y has 3")]
+    ("y", "message"),
+    [
+        ([1, 1], "one class"),
+        ([0.5, 0.7], "continuous"),
+        ([0, 1, 0], "y has 3"),
+        (["a", None], "no label at row 1"),
+        ([1, np.nan], "no label at row 1"),
+    ],
 )
 def test_bad_labels_are_refused(y, message):
     with pytest.raises(ValueError, match=message):

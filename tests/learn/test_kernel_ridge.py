@@ -64,6 +64,18 @@ def test_defaults_see_past_irrelevant_columns_and_outliers(rng):
     assert held_out_score((x + 1e3).astype(np.float32), y, 400) > 0.97
 
 
+@pytest.mark.parametrize("landmarks", [None, 80])
+def test_an_output_in_large_units_does_not_drown_the_others(rng, landmarks):
+    x, y = wave(rng, 400)
+    assert held_out_score(x, np.column_stack([y, 1e6 * x[:, 2]]), 250, landmarks=landmarks) > 0.97
+
+
+@pytest.mark.parametrize("landmarks", [None, 3])
+def test_a_kernel_that_is_zero_everywhere_predicts_the_mean(landmarks):
+    model = KernelRidge(Linear(), landmarks=landmarks).fit(np.zeros((7, 2)), np.arange(7))
+    assert model.predict([[1, 2]]) == pytest.approx([3])
+
+
 def test_defaults_draw_in_long_tails(rng):
     x = rng.lognormal(0, 2, (600, 2))
     assert held_out_score(x, np.log1p(x).sum(axis=1) + rng.normal(size=600) / 10, 200) > 0.97

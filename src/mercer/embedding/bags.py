@@ -44,6 +44,7 @@ class Bags:
 
 def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     """A list of arrays or tables, checked. Tables' columns are put in `columns`' order."""
+    bags = bags.bags if isinstance(bags, SplitBags) else bags
     if is_table(bags) or isinstance(bags, str) or not isinstance(bags, Iterable):
         raise TypeError(
             f"bags must be a list of arrays or tables, not one {type(bags).__name__}; "
@@ -53,7 +54,7 @@ def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     if not named:
         raise ValueError("bags is empty; give at least one bag of rows")
     columns = columns or first_column_names(*named.values())
-    rows = {f"bag {key!r}": bag for key, bag in named.items()}
+    rows = {f"bags[{key!r}]": bag for key, bag in named.items()}
     rows = {name: as_rows(bag, name, columns=columns) for name, bag in rows.items()}
     for neighbours in pairwise(rows.items()):
         check_same_width(dict(neighbours))

@@ -28,8 +28,8 @@ class Sums:
     """Σ w v vᵀ, where v is a row's partly whitened kernel values and then 1."""
     products: Floats
     """Σ w v yᵀ."""
-    target_squares: float
-    """Σ w ‖y‖²."""
+    target_squares: Floats
+    """Σ w y², for each output."""
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(*map(add, vars(self).values(), vars(other).values()))
@@ -90,7 +90,7 @@ class Basis:
                 for some in _strips(first, rank):
                     values[some] -= self.factor[some, :first] @ values[:first]
             products = check_values(values @ targets, self.kernel)
-            return Sums(len(targets), values @ values.T, products, float((targets**2).sum()))
+            return Sums(len(targets), values @ values.T, products, (targets**2).sum(axis=0))
 
         return reduce(add, run(over, range(0, len(x), BLOCK_ROWS)))
 

@@ -44,7 +44,7 @@ def pairwise_mmd2(
     biased, given = estimator == "biased", as_bags(bags)
     if not biased and given.sizes.min() < 2:
         raise ValueError(
-            f"bag {given.sizes.argmin()} has 1 row, and the unbiased estimator needs at least 2; "
+            f"bags[{given.sizes.argmin()}] has 1 row, and the unbiased estimator needs at least 2; "
             "drop it, or use estimator='biased'"
         )
     kernel = kernel_or_default(kernel).fitted(given.rows)

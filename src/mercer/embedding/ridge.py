@@ -59,23 +59,24 @@ def fit_ridge(
     landmarks: Floats | None = None,
     weights: Floats | None = None,
     intercept: bool = True,
+    units: Floats | float = 1.0,
     keep_factors: bool = False,
 ) -> RidgeFit:
     """The exact fit, or Nyström's on the rows `landmarks`.
 
     λ is chosen by leave-one-out error, which with landmarks is estimated from the sums.
-    `RidgeFit.solve` needs `keep_factors`.
+    Each output's error is counted in its `units`. `RidgeFit.solve` needs `keep_factors`.
     """
     shares = as_shares(weights, len(x))
     offset = intercept * (shares @ y)
     targets = y - offset if intercept else y
     if landmarks is None:
-        fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, keep_factors)
+        fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, units, keep_factors)
     else:
         basis = Basis.among(kernel, landmarks, ridge=0.0 if ridge is None else float(np.min(ridge)))
         sample = spaced(x, LEVERAGE_ROWS), spaced(shares, LEVERAGE_ROWS)
         sums = basis.sums(x, targets, weights)
-        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=intercept)
+        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=intercept, units=units)
     factors = fit.factors if keep_factors else ()
     return replace(fit, intercept=fit.intercept + offset, factors=factors)
 
@@ -87,6 +88,7 @@ def fit_sums(
     *,
     ridge: Ridge = None,
     intercept: bool = True,
+    units: Floats | float = 1.0,
 ) -> RidgeFit:
     """Nyström's fit, from `basis.sums` added over all the rows.
 
@@ -104,13 +106,13 @@ def fit_sums(
     if not isinstance(ridge, float):
         values, vectors = spectrum(covariance.copy(), size)
         gains = values / (values + ridges[:, None])
-        explained = (gains * (2 - gains)) @ (((vectors.T @ cross) ** 2).sum(axis=1) / values)
-        residual = np.maximum(spread - level @ level - explained, 1e-14 * spread)
+        explained = (gains * (2 - gains)) @ ((vectors.T @ cross) ** 2 / values[:, None])
+        residual = np.maximum(spread - level**2 - explained, 1e-14 * spread)
         axes = solve_lower(basis.factor, vectors, transposed=True)
-        squares = (product(basis.kernel, sample[0], basis.landmarks, axes) - mean @ vectors) ** 2
+        squares = (matrix(basis.kernel, sample[0], basis.landmarks) @ axes - mean @ vectors) ** 2
         leverages = sample[1][:, None] * (intercept + squares @ (gains / values).T)
         average = (intercept + gains.sum(axis=1)) / sums.count
-        ridges, error = _best(ridges, residual * _inflation(leverages, average))
+        ridges, error = _best(ridges, residual * _inflation(leverages, average)[:, None] / units**2)
     np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
@@ -131,14 +133,21 @@ def _inflation(leverages: Floats, average: Floats) -> Floats:
 
 
 def _fit_exactly(
-    kernel: Kernel, x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool, keep: bool
+    kernel: Kernel,
+    x: Floats,
+    y: Floats,
+    shares: Floats,
+    ridge: Ridge,
+    intercept: bool,
+    units: Floats | float,
+    keep: bool,
 ) -> RidgeFit:
     system = matrix(kernel, x)
     size = float(shares @ np.abs(system.diagonal())) or 1.0
     ridges, error = _candidates(ridge, size, LEAST_EXACT), None
     if not isinstance(ridge, float):
         smoother = Smoother.from_gram(system, shares, intercept=intercept)
-        ridges, error = _best(ridges, smoother.errors(y, ridges).sum(axis=1))
+        ridges, error = _best(ridges, smoother.errors(y / units, ridges))
     np.fill_diagonal(system, system.diagonal() + ridges[0] / shares)
     right = np.column_stack([y, np.ones(len(y))])
     single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridges[0] > 2e-7 * size
@@ -188,7 +197,8 @@ def _candidates(ridge: Ridge, size: float, least: float) -> Floats:
 
 
 def _best(ridges: Floats, errors: Floats) -> tuple[Floats, float]:
-    return ridges[[errors.argmin()]], float(errors.min())
+    totals = errors.sum(axis=1)
+    return ridges[[totals.argmin()]], float(totals.min())
 
 
 def _cholesky(system: Floats, kernel: Kernel) -> Floats:

@@ -54,7 +54,9 @@ class Pilot(Training):
         assert sums is not None
         few = slice(LEVERAGE_ROWS)
         sample = scaling(self.x[few]), self.weights[few] / sums.squares[-1, -1]
-        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=options["intercept"])
+        fit = fit_sums(
+            basis, sums, sample, ridge=ridge, intercept=options["intercept"], units=self.units
+        )
         return replace(fit, intercept=fit.intercept + offset, factors=())
 
 

@@ -82,7 +82,7 @@ class ConditionalEmbedding(RowRegressor):
         data, ridge, landmarks = self._checked(X, y, sample_weight, generator(self.random_state))
         output = Laplace() if self.output_kernel is None else self.output_kernel
         self.output_kernel_ = as_kernel(output, "output_kernel").fitted(data.y)
-        embedded = replace(data, y=self._output_features(data))
+        embedded = replace(data, y=self._output_features(data), units=1.0)
         if self.kernel is None:
             self._scaling, self.kernel_ = tune(embedded, ridge, landmarks)
         else:
@@ -101,7 +101,7 @@ class ConditionalEmbedding(RowRegressor):
         self._x, self._y, self._y_columns = data.x, data.y, column_names(y)
         self._paths: dict[int | None, Path] = {}
         self._y_name = getattr(y, "name", None)
-        self.scales_, self.ridge_ = self._scaling.scales, fit.ridge
+        self.ridge_ = fit.ridge
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -193,6 +193,7 @@ class ConditionalEmbedding(RowRegressor):
         if self.output_kernel is None:
             y = Scaling.standard(y)(y)
             kernel = Laplace().fitted(y)
-        features = FeatureMap.fit(kernel, y[:OUTPUT_LANDMARKS], OUTPUT_FEATURES)(y)
+        phi = FeatureMap.fit(kernel, y[:OUTPUT_LANDMARKS], OUTPUT_FEATURES)
+        features = phi(y) if len(phi.eigenvalues) else np.zeros((len(y), 1))
         features -= np.average(features, axis=0, weights=data.weights)
         return features

@@ -33,6 +33,7 @@ from mercer.learn.base import (
     generator,
     landmark_count,
 )
+from mercer.learn.training import spreads
 
 EXACT_ROWS, EXACT_BAGS, TUNING_BAGS = 2048, 2048, 768
 INNER_WIDTHS, OUTER_WIDTHS = (1.0, 0.5, 0.25, 2.0), (4.0, 1.0)
@@ -166,12 +167,14 @@ class DistributionRegressor(MultiOutputMixin, RegressorMixin, BagRidge):  # type
         """Fit to a list of arrays or tables, with one target or one row of targets for each."""
         given = as_bags(bags)
         targets, self._shape = as_targets(y, len(given))
-        self._fit_scores(given, targets, as_weights(sample_weight, len(given)))
+        weights = as_weights(sample_weight, len(given))
+        self._units = spreads(targets[weights > 0])
+        self._fit_scores(given, targets / self._units, weights)
         return self
 
     def predict(self, bags: Data) -> Floats:
         """The prediction for each bag."""
-        return self._scores(bags).reshape(-1, *self._shape)
+        return (self._scores(bags) * self._units).reshape(-1, *self._shape)
 
 
 class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
@@ -194,6 +197,10 @@ class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
         """Fit to a list of arrays or tables, with one label for each."""
         given, labels = as_bags(bags), column_or_1d(y, warn=True)
         check_length(labels, "y", len(given))
+        if blank := [at for at, label in enumerate(labels) if label is None or label != label]:
+            raise ValueError(
+                f"y has no label at row {blank[0]}; drop that bag or fill the label in"
+            )
         check_classification_targets(labels)
         weights = as_weights(sample_weight, len(given))
         self.classes_, codes = np.unique(labels, return_inverse=True)

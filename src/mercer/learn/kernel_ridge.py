@@ -92,7 +92,7 @@ class KernelRidge(RowRegressor):
             scaling=self._scaling,
             intercept=bool(self.fit_intercept),
         )
-        self.scales_, self.ridge_ = self._scaling.scales, self._fit.ridge
+        self.ridge_ = self._fit.ridge
         return self
 
     def predict(self, X: Data) -> Data:

@@ -32,6 +32,11 @@ class RowRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: 
     landmarks: LandmarksOption
     _scaling: Scaling
 
+    @property
+    def scales_(self) -> Floats:
+        """What each column is multiplied by before the kernel sees it."""
+        return np.full(self.n_features_in_, self._scaling.scales)
+
     def _checked(
         self,
         X: Data,

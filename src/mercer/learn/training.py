@@ -19,6 +19,8 @@ class Training:
     x: Floats
     y: Floats
     weights: Floats
+    units: Floats | float
+    """Each target's spread, in which its errors count, so that none drowns the others."""
     distinct: Integers
     """One row for each distinct x, in random order: the landmarks are drawn from these."""
     places: Integers
@@ -48,7 +50,8 @@ class Training:
         chosen = order[new_row][shuffle]
         distinct = np.flatnonzero(new_x[new_row][shuffle])
         merged = np.bincount(places, weights).astype(float)
-        return cls(x[chosen], y[chosen], merged, distinct, places, weights / merged[places])
+        x, y = x[chosen], y[chosen]
+        return cls(x, y, merged, spreads(y), distinct, places, weights / merged[places])
 
     def solve(
         self,
@@ -64,7 +67,22 @@ class Training:
         x, y, weights = scaling(self.x[:rows]), self.y[:rows], self.weights[:rows]
         exact = landmarks is None or landmarks >= len(x)
         centres = None if exact else scaling(self.x[self.distinct[:landmarks]])
-        return fit_ridge(kernel, x, y, ridge=ridge, landmarks=centres, weights=weights, **options)
+        return fit_ridge(
+            kernel,
+            x,
+            y,
+            ridge=ridge,
+            landmarks=centres,
+            weights=weights,
+            units=self.units,
+            **options,
+        )
+
+
+def spreads(y: Floats) -> Floats:
+    """Each column's standard deviation, or 1 if it is constant."""
+    deviations = y.std(axis=0)
+    return np.where((np.ptp(y, axis=0) > 0) & (deviations > 0), deviations, 1.0)
 
 
 def run_starts(rows: Floats) -> NDArray[np.bool_]:

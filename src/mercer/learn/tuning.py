@@ -46,7 +46,7 @@ def _weighed(scaling: Scaling, data: Training) -> Scaling:
     """`scaling`, times each column's relevance."""
     rows = np.clip(len(data.x) // 32, RELEVANCE_ROWS, 8 * RELEVANCE_ROWS)
     x, y, weights = (part[:rows] for part in (data.x, data.y, data.weights))
-    x, spread = scaling(x), SPREADS[-1]
+    x, y, spread = scaling(x), y / data.units, SPREADS[-1]
     if len(x) < SCARCE_ROWS * x.shape[1] and x.shape[1] > 1:
         spread = min(SPREADS, key=lambda spread: _error_of_spread(x, y, weights, spread))
     scales = column_scales(x, y, weights=weights, landmarks=RELEVANCE_LANDMARKS, spread=spread)
