@@ -113,12 +113,20 @@ def test_either_side_alone_gets_its_gradient(side, device, tiling):
 
 
 @pytest.mark.parametrize("kernel", [mercer.MultiScale(), mercer.Energy()], ids=repr)
-def test_machine_code_gives_the_same_gradient(kernel, monkeypatch):
-    x, y = draw("cpu", (200, 3), (100, 3), dtype=torch.float32)
-    expected = gradients(mercer.mmd2(x, torch.cat([y, x[:5]]), kernel=kernel), x, y)
+@pytest.mark.parametrize("sides", [(), (0,), (1,), (0, 1)])
+@pytest.mark.parametrize("sqrt", [False, True])
+def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatch):
+    def outcome():
+        value = mercer.torch.MMDLoss(kernel, sqrt=sqrt)(*samples, weights_x=np.arange(600) % 3)
+        return [value, *(torch.autograd.grad(value, wanted) if wanted else ())]
+
+    samples = [one.detach() for one in draw("cpu", (600, 3), (150, 3), dtype=torch.float32)]
+    samples[1][:5] = samples[0][:5]
+    wanted = [samples[side].requires_grad_() for side in sides]
+    expected = outcome()
     monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILE_FROM", 0)
-    found = gradients(mercer.mmd2(x, torch.cat([y, x[:5]]), kernel=kernel), x, y)
-    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+    monkeypatch.setattr("mercer.engine.pulls.TASK_PAIRS", 1)
+    torch.testing.assert_close(outcome(), expected, rtol=1e-5, atol=1e-8)
 
 
 @pytest.mark.parametrize("kernel", SMOOTH, ids=repr)

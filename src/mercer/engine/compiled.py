@@ -65,7 +65,7 @@ class Program:
         )
         """Whether `add_runs` applies: the formula's one tile comes from differences."""
         strip_facts = ", ".join(record.facts)
-        self.module = _load(
+        self.module = load_source(
             SOURCE.format(
                 facts=", ".join(record.facts),
                 norms="".join(f"{name}, " for name in self.norms),
@@ -94,7 +94,8 @@ class Program:
 
 
 @cache
-def _load(source: str) -> ModuleType:
+def load_source(source: str) -> ModuleType:
+    """A module with this source, kept in a file so that its compiled functions are too."""
     # Numba caches by file, and misses changes in the functions that a file imports.
     everything = source + inspect.getsource(vector) + inspect.getsource(loops)
     name = f"mercer_formula_{hashlib.sha256(everything.encode()).hexdigest()[:20]}"

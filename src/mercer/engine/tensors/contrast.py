@@ -8,16 +8,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from mercer.engine.dual import differentiate
 from mercer.engine.tensors.cloud import Cloud, Distances
-from mercer.engine.tensors.devices import tile_rows, widest, without_autocast
-from mercer.engine.tensors.gram import Gram, places
-from mercer.engine.tensors.slopes import evaluator, has_slope
+from mercer.engine.tensors.devices import tile_rows, to_host, widest, without_autocast
+from mercer.engine.tensors.gram import TORCH, Gram, places
+from mercer.engine.trace import Trace
+from mercer.kernels.base import Kernel
+from mercer.kernels.formulas import Gaussian, MultiScale
 
-# From so many rows on, a CPU runs the formula as machine code.
-COMPILE_FROM = 1 << 12
+# From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
+COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 32
 
 
 @dataclass
@@ -39,7 +43,9 @@ class Contrast:
 
     def of(self, x: Tensor, y: Tensor) -> Tensor:
         """The sum in the widest float, as a function of the rows that `gram` was made from."""
-        if (self.weights is None or not self.weights.requires_grad) and has_slope(self.gram.kernel):
+        if (self.weights is None or not self.weights.requires_grad) and _has_slope(
+            self.gram.kernel
+        ):
             if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
                 return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
             return self.in_one_pass(slice(0, 0))[0]
@@ -58,15 +64,48 @@ class Contrast:
         return self.xx * xx + self.xy * xy + self.yy * yy  # type: ignore[no-any-return]
 
     def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
-        """The sum, and its gradient in the rows `wanted`."""
+        """The sum, and its gradient in the rows `wanted`, which are x, y, both or none."""
+        rows = self.gram.cloud.rows
+        pays = rows.shape[1] <= COMPILED_COLUMNS and (self.often or len(rows) >= COMPILE_FROM)
+        return self._compiled(wanted) if rows.is_cpu and pays else self._by_tiles(wanted)
+
+    def _compiled(self, wanted: slice) -> tuple[Tensor, Tensor]:
+        from mercer.engine.pulls import Pulls
+
+        rows, total = to_host(self.gram.cloud.rows), 0.0
+        weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights)
+        pulls, gradient = Pulls(self.gram.kernel, rows), np.zeros(rows.shape)
+        sides = slice(0, self.split), slice(self.split, len(rows))
+        samples = [rows[side] for side in sides]
+        needed = [wanted.start <= side.start < wanted.stop for side in sides]
+        for own, other in (0, 0), (0, 1), (1, 0), (1, 1):
+            # The sum between x and y is taken from the side that needs it for a gradient.
+            counts = own == other or own == int(needed[1] and not needed[0])
+            if not (counts or needed[own]):
+                continue
+            factor = float((self.xx, self.xy, self.yy)[own + other])
+            sums = pulls.sums(
+                samples[own], samples[other], weights[sides[other]], gradient=needed[own]
+            )
+            sums *= weights[sides[own], None]
+            total += counts * factor * sums[:, 0].sum()
+            if needed[own]:
+                gradient[sides[own]] += (1 + (own == other)) * factor * sums[:, 1:]
+        if self.diagonal:
+            factors = np.repeat([float(self.xx), float(self.yy)], list(map(len, samples)))
+            total += float(factors * weights**2 @ to_host(self.gram.diagonal()))
+        return torch.tensor(total, dtype=torch.float64), torch.from_numpy(gradient[wanted])
+
+    def _by_tiles(self, wanted: slice) -> tuple[Tensor, Tensor]:
         kernel, cloud = self.gram.kernel, self.gram.cloud
-        compiled = cloud.rows.is_cpu and (self.often or len(cloud) >= COMPILE_FROM)
-        evaluate, pulls = evaluator(kernel, compiled=compiled), _Pulls(cloud, wanted)
         total = cloud.rows.new_zeros((), dtype=widest(cloud.rows))
+        pulls = _Gradient(cloud, wanted)
         for (squared, width), rows, columns in self._tiles():
             if rows == columns:
                 squared.fill_diagonal_(0.0)
-            values, slopes, factor = evaluate(squared)
+            dual = differentiate(kernel, squared, TORCH)
+            values, factor = dual.value, dual.factor
+            slopes = torch.ones_like(squared) if dual.slope is None else dual.slope
             if not kernel.resolution:
                 slopes = slopes.nan_to_num(0.0, 0.0, 0.0)  # a root's, between equal rows
             if rows == columns and not self.diagonal:
@@ -102,7 +141,19 @@ class Contrast:
         return 1.0, matrix if outer is None else matrix * outer
 
 
-class _Pulls:
+def _has_slope(kernel: Kernel) -> bool:
+    """Whether a resolved kernel is a function of the distance, in the vocabulary alone."""
+    if type(kernel) in (Gaussian, MultiScale):
+        return True
+    record = Trace()
+    try:
+        differentiate(kernel, record.squared_distance, record)
+    except (TypeError, AttributeError, ValueError):
+        return False
+    return True
+
+
+class _Gradient:
     """Σ slope · [z′, 1] for each wanted row, in the width that each tile's distances needed."""
 
     def __init__(self, cloud: Cloud, wanted: slice) -> None:

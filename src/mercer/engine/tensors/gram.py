@@ -18,6 +18,8 @@ from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 T = TypeVar("T")
 
+LOWEST_EXPONENT = {4: -80.0, 8: -700.0}  # by bytes per number
+
 
 class TensorOps(Ops):
     """The vocabulary's functions in PyTorch."""
@@ -25,6 +27,8 @@ class TensorOps(Ops):
     def call(self, name: str, *arguments: Array) -> Array:
         if not isinstance(arguments[0], Tensor):
             return float(super().call(name, *arguments))
+        if name == "exp":  # it is twenty times slower where it underflows
+            return arguments[0].clamp_min(LOWEST_EXPONENT[arguments[0].itemsize]).exp_()
         return getattr(torch, {"power": "pow", "maximum": "clamp_min"}.get(name, name))(*arguments)
 
 
