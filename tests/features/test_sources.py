@@ -67,6 +67,14 @@ def test_a_table_in_a_txt_file_is_not_taken_for_prose(tmp_path, separator):
     assert not is_feature_source(path)
 
 
+def test_sentences_with_a_number_each_are_prose(tmp_path):
+    path = tmp_path / "texts.txt"
+    path.write_text(
+        "".join(f"My order {one} has still not come after a week.\n" for one in range(20))
+    )
+    assert is_feature_source(path)
+
+
 def test_only_images_and_recorded_features_are_feature_sources(tmp_path, pictures):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "0.parquet").touch()

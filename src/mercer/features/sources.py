@@ -121,7 +121,11 @@ def _is_prose(path: Path) -> bool:
     """Whether most lines are several words, with no separator that recurs as a table's does."""
     head = _decoded_prefix(path)[1][: 1 << 16]
     lines = [line.strip() for line in head.splitlines() if line.strip()]
-    for separator in (r"\t", r"\|", r"[,;](?! )", r"  +", r"(?<!\S)[-+.]?\d"):
+    # A number in every line marks a table too, unless it stands in a sentence.
+    number = r"(?<!\S)[-+.]?\d"
+    sentences = sum(len(line.split()) > 6 * len(re.findall(number, line)) for line in lines)
+    separators = [r"\t", r"\|", r"[,;](?! )", r"  +"]
+    for separator in separators if 2 * sentences > len(lines) else [*separators, number]:
         counts = Counter(len(re.findall(separator, line)) for line in lines)
         if any(count and times >= 0.9 * len(lines) for count, times in counts.items()):
             return False
