@@ -1,5 +1,6 @@
 """The main job: the whole process on the demo, and the whole report on a large mixed table."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,7 @@ def mixed_table(rows, seed, shift):
 
 
 def against_evidently(rows):
+    os.environ["DO_NOT_TRACK"] = "1"  # Evidently reports its use otherwise
     folder = tempfile.TemporaryDirectory()
 
     def paths():
@@ -57,6 +59,9 @@ def against_evidently(rows):
 
     def peer():
         import pandas as pd
+
+        # Evidently 0.7 imports this helper, which pandas 3.1 lacks. The preset does not call it.
+        vars(pd.core.dtypes.common).setdefault("infer_dtype_from_object", None)
         from evidently import Report
         from evidently.presets import DataDriftPreset
 

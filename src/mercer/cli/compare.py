@@ -56,8 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mercer.data.outputs import replacing
 
     alpha = check_options(arguments.alpha, arguments.n_resamples)
-    if arguments.max_auc is not None and not 0.5 <= arguments.max_auc < 1:
-        raise ValueError(f"--max-auc must be at least 0.5 and below 1, not {arguments.max_auc}")
+    if arguments.max_auc is not None and not 0.5 <= arguments.max_auc <= 1:
+        raise ValueError(f"--max-auc must be from 0.5 to 1, not {arguments.max_auc}")
     if arguments.html:
         _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
     with nullcontext() if arguments.scheduler is None else _on_cluster(arguments):

@@ -29,14 +29,15 @@ PLAIN = str.maketrans(
 
 def as_text(result: Comparison, stream: TextIO | None = None) -> str:
     """The report, in the width, colours and encoding of `stream`. Only a terminal's lines wrap."""
-    console = Console(file=stream or io.StringIO(), force_jupyter=False)
-    console.width = min(console.width, WIDEST) if stream and console.is_terminal else UNWRAPPED
+    is_terminal = None if stream else False  # None leaves it to the stream and the environment
+    console = Console(file=stream or io.StringIO(), force_terminal=is_terminal, force_jupyter=False)
+    console.width = min(console.width, WIDEST) if console.is_terminal else UNWRAPPED
     with console.capture() as capture:
-        console.print(layout(result, console.width, console.encoding))
+        console.print(_layout(result, console.width, console.encoding))
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
-def layout(result: Comparison, width: int, encoding: str = "utf-8") -> Group:
+def _layout(result: Comparison, width: int, encoding: str) -> Group:
     """The report's sections, with an empty line between each two."""
     report = _Report(result, width < NARROW, encoding)
     sections = [report.inputs, report.verdict, report.effect, report.columns, report.pairs]
