@@ -13,6 +13,7 @@ TESTS = {
     "mmd": mercer.mmd_test,
     "mmd, energy": partial(mercer.mmd_test, kernel=mercer.Energy()),
     "mmd, polynomial": partial(mercer.mmd_test, kernel=mercer.Polynomial(2)),
+    "mmd, laplace": partial(mercer.mmd_test, kernel=mercer.Laplace()),
     "mmd, rows": partial(mercer.mmd_test, bins=None),
     "mmd, spectral": partial(mercer.mmd_test, null="spectral"),
     "hsic": mercer.hsic_test,
@@ -36,6 +37,7 @@ def fetched(monkeypatch):
 @pytest.mark.parametrize(("rows", "dtype"), [(31, np.float64), (1101, np.float32)])
 def test_results_are_those_of_arrays(name, rows, dtype, device, fetched, rng):
     x, y = rng.normal(size=(2, rows, 7)).astype(dtype).round(1)
+    x[:, 2] = y[:, 2] = 1
     test = partial(TESTS[name], n_resamples=99, rng=0)
     expected = test(x, y)
     found = test(*(torch.tensor(one, device=device, requires_grad=True) for one in (x, y)))

@@ -71,7 +71,7 @@ def _representatives(rows: Floats, most: int) -> Floats:
     order = np.argsort(heights(rows, lowest, varies))
     if len(order) > min(most, EXACT_ROWS):
         order = order[even_ranks(len(order), most)]
-    few = rows.take(order, axis=0)
+    few = np.asarray(rows.take(order, axis=0))  # off any device
     few = few if varies.all() else few.compress(varies, axis=1)
     # Float32 saves time only where the columns are many, and its squares must stay in range.
     return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else few.astype(np.float64)

@@ -44,6 +44,11 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(to_host(self.tensor), dtype)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
     def __getitem__(self, index: Any) -> "DeviceArray":
         return DeviceArray(self.tensor[self._sent(index)])
 
@@ -80,11 +85,11 @@ class DeviceArray(NDArrayOperatorsMixin):
     def max(self, axis: int | None = None) -> Any:
         return _gathered(self.tensor.amax(() if axis is None else axis), axis)
 
-    def argmin(self) -> int:
-        return int(self.tensor.argmin())
+    def argmin(self, axis: int | None = None) -> Any:
+        return _gathered(self.tensor.argmin(axis), axis)
 
-    def argmax(self) -> int:
-        return int(self.tensor.argmax())
+    def argmax(self, axis: int | None = None) -> Any:
+        return _gathered(self.tensor.argmax(axis), axis)
 
     def all(self) -> bool:
         return bool(self.tensor.all())

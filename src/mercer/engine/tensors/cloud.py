@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mercer.engine.tensors.devices import rounds_products, tile_rows, widest
+from mercer.engine.tensors.devices import dot_products, rounds_products, tile_rows, widest
 from mercer.kernels.dense import TRUSTED_SHARE
 
 FEW_COLUMNS = 4
@@ -75,7 +75,7 @@ class Cloud:
 
     def _product(self, rows: slice, columns: slice, width: torch.dtype) -> Tensor:
         left, right = self.extended(width)
-        squared = left[rows] @ right[columns].T
+        squared = dot_products(left[rows], right[columns])
         if rows == columns:
             squared.fill_diagonal_(self.largest_norm or 1.0)
         return squared

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mercer.engine.dual import differentiate
 from mercer.engine.tensors.cloud import Cloud, Distances
-from mercer.engine.tensors.devices import tile_rows, to_host, widest, without_autocast
+from mercer.engine.tensors.devices import dot_products, tile_rows, to_host, widest, without_autocast
 from mercer.engine.tensors.gram import TORCH, Gram, places
 from mercer.engine.trace import Trace
 from mercer.kernels.base import Kernel
@@ -181,9 +181,8 @@ class _Gradient:
         if slopes.dtype not in self.sums:
             self.sums[slopes.dtype] = torch.zeros_like(extended[self.wanted])
         # ‖z − z′‖² has the gradient 2 (z − z′), and each pair counts in both orders.
-        self.sums[slopes.dtype][start - first : stop - first].addmm_(
-            slopes[start - rows.start : stop - rows.start], extended[columns], alpha=4 * factor
-        )
+        pulls = dot_products(slopes[start - rows.start : stop - rows.start], extended[columns].T)
+        self.sums[slopes.dtype][start - first : stop - first].add_(pulls, alpha=4 * factor)
 
 
 class _OnePass(torch.autograd.Function):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 CPU_TILE_ROWS = 512
 ACCELERATOR_TILE_ROWS = 4096
+HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 
 
 def tile_rows(like: Tensor) -> int:
@@ -27,6 +28,15 @@ def rounds_products() -> bool:
         return torch.get_float32_matmul_precision() != "highest"
     except RuntimeError:  # it was set for one backend only
         return True
+
+
+def dot_products(x: Tensor, y: Tensor) -> Tensor:
+    """x @ y.T. For large blocks on a CPU, oneDNN is up to twice as quick as PyTorch's BLAS."""
+    is_large = x.numel() * y.shape[0] >= 1 << 24 and min(x.shape[1], y.shape[0]) >= 64
+    is_plain = x.is_contiguous() and not (x.requires_grad or y.requires_grad)
+    if is_large and is_plain and x.is_cpu and x.dtype == torch.float32 and HAS_ONEDNN:
+        return torch.nn.functional.linear(x.to_mkldnn(), y).to_dense()
+    return x @ y.T
 
 
 def without_autocast(like: Tensor) -> AbstractContextManager[Any]:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from mercer.engine.parallel import single_blas_thread
-from mercer.engine.tensors.cloud import FEW_ROWS, Cloud
+from mercer.engine.tensors.cloud import Cloud
 from mercer.engine.tensors.devices import to_host, widest
 from mercer.engine.tensors.gram import Gram
 from mercer.engine.trace import trace
-from mercer.inputs import Data, Floats, Integers, as_rows, check_finite, check_same_width
+from mercer.inputs import Data, Integers, as_rows, check_finite, check_same_width
 from mercer.kernels import bandwidth
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, Gaussian, MultiScale
@@ -62,15 +62,18 @@ def fit(kernel: Kernel, cloud: Cloud) -> Kernel:
     rows = cloud.rows
     if kernel.resolved:
         return kernel.fitted(np.broadcast_to(np.float32(0), rows.shape))
-    if type(kernel) in (MultiScale, Gaussian) and len(rows) <= FEW_ROWS:
-        # The statistic will use the same distances.
-        squared = to_host(cloud.whole(0.0, keep=True).squared).take(_upper_triangle(len(rows)))
+    if len(rows) > bandwidth.EXACT_ROWS:
+        cloud = Cloud(_representatives(rows))
+    if type(kernel) in (MultiScale, Gaussian):
+        # In a small batch, the statistic will use the same distances.
+        whole = cloud.whole(0.0, keep=cloud.is_small).squared
+        squared = to_host(whole).take(_upper_triangle(len(cloud)))
         if len(distances := np.sqrt(squared[squared > 0])):
             if type(kernel) is Gaussian:
                 return Gaussian(bandwidth.median_of(distances))
             return MultiScale(bandwidth.ladder_for(distances))
     with single_blas_thread():
-        return kernel.fitted(_representatives(rows))
+        return kernel.fitted(to_host(cloud.rows))
 
 
 def _as_matrix(data: Data, name: str, minimum: int, device: torch.device | None) -> Tensor:
@@ -90,15 +93,13 @@ def _as_matrix(data: Data, name: str, minimum: int, device: torch.device | None)
     return rows.to(torch.float32 if rows.is_floating_point() else widest(rows))
 
 
-def _representatives(rows: Tensor) -> Floats:
-    """The few rows that the bandwidth rules would look at. Only these leave the device."""
-    if len(rows) <= bandwidth.EXACT_ROWS:
-        return to_host(rows)
+def _representatives(rows: Tensor) -> Tensor:
+    """The few rows that the bandwidth rules would look at."""
     lowest = rows.amin(0).to(widest(rows))
     direction = lowest.new_tensor(bandwidth.fixed_direction(to_host(rows.amax(0) > lowest)))
     parts = torch.split(rows, max(1, (1 << 18) // rows.shape[1]))
     order = torch.cat([(part - lowest) @ direction for part in parts]).argsort()
-    return to_host(rows[order[bandwidth.even_ranks(len(rows))]])
+    return rows[order[bandwidth.even_ranks(len(rows))]]
 
 
 def _suits_float32(kernel: Kernel, cloud: Cloud) -> bool:
@@ -113,6 +114,6 @@ def _suits_float32(kernel: Kernel, cloud: Cloud) -> bool:
     return bool(kernel.widened(probe, probe)[0].dtype == np.float32)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _upper_triangle(count: int) -> Integers:
     return np.flatnonzero(~np.tri(count, dtype=bool))
