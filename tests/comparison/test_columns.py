@@ -58,6 +58,20 @@ def test_a_changed_unit_is_recognised(rng, factor, offset, text):
     assert changes(x, factor * y + offset)[0].text == text
 
 
+@pytest.mark.parametrize("rows", [200, ROWS])
+@pytest.mark.parametrize(
+    ("before", "after", "spread"), [(4200, 4473, 300), (50, 80.5, 10), (1, 10, 1)]
+)
+def test_a_shift_that_matches_a_conversion_is_still_a_shift(rng, rows, before, after, spread):
+    x, y = rng.normal([[before], [after]], spread, (2, rows))
+    assert changes(x, y)[0].aspect == "location"
+
+
+def test_a_narrower_spread_of_whole_numbers_is_no_rounding(rng):
+    x, y = rng.normal(100, [[30], [4]], (2, ROWS)).round()
+    assert changes(x, y)[0].aspect == "spread"
+
+
 def test_the_figures_are_the_columns_own(rng):
     x, y = rng.normal(100, 10, ROWS), rng.normal(130, 20, ROWS)
     assert [change.text for change in changes(x, y)] == [

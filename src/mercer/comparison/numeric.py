@@ -113,12 +113,13 @@ def _with_shape(
 
 
 def _rounding(x: Floats, y: Floats) -> Change | None:
-    """Whether one side has far fewer distinct values than the other, in as many rows."""
+    """Whether one side has far fewer distinct values than the other, over as wide a range."""
     rows = min(len(x), len(y))
     spaced = (side[np.linspace(0, len(side) - 1, rows).astype(int)] for side in (x, y))
     counts = [np.unique(side, return_counts=True)[1] for side in spaced]
     coarse, fine = sorted(counts, key=len)
-    if not 2 < len(coarse) <= min(len(fine) / 3, (rows - coarse.max()) / 2):
+    is_coarse = 2 < len(coarse) <= min(len(fine) / 3, (rows - coarse.max()) / 2)
+    if not (is_coarse and x.std() / 2 < y.std() < 2 * x.std()):
         return None
     word = "coarser" if len(counts[1]) < len(counts[0]) else "finer"
     distinct = " → ".join(f"{len(np.unique(side)):,}" for side in (x, y))

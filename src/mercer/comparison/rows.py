@@ -7,6 +7,7 @@ import numpy as np
 from mercer.comparison.excerpt import Excerpt, numbered
 from mercer.comparison.figures import cell
 from mercer.comparison.result import Row, RowMap
+from mercer.comparison.witness import whitened
 from mercer.data.sample import Column
 from mercer.inference.adaptive.features import Features
 from mercer.inputs import Floats
@@ -58,10 +59,8 @@ def map_rows(
     axes = [_axis(columns[one].name, values[:, one]) for one in numeric[:2]]
     witness = np.concatenate([score[rows] for score, rows in zip(scores, chosen, strict=True)])
     if len(axes) < 2:
-        whitened = (
-            features.scaling(values) - features.summaries.centre
-        ) @ features.summaries.whitening
-        axes += _components(whitened, witness, axes[0][1] if axes else None)
+        components = whitened(features, values, features.scaling(values))
+        axes += _components(components, witness, axes[0][1] if axes else None)
     if len(axes) < 2:
         return None
     points = np.column_stack([axes[0][1], axes[1][1], witness])
@@ -74,15 +73,13 @@ def _axis(name: str, values: Floats) -> tuple[str, Floats]:
     return (f"log₁₀ {name}", np.log10(values)) if low > 0 and high > 30 * middle else (name, values)
 
 
-def _components(
-    whitened: Floats, witness: Floats, taken: Floats | None
-) -> list[tuple[str, Floats]]:
+def _components(places: Floats, witness: Floats, taken: Floats | None) -> list[tuple[str, Floats]]:
     """The two components that the witness varies most along, or the one least like `taken`."""
-    if whitened.shape[1] < 2:
+    if places.shape[1] < 2:
         return []
     if taken is None:
-        first = whitened[:, :10]
+        first = places[:, :10]
         best = np.argsort(-np.abs(witness @ first) - np.abs(witness @ (first**2 - 1)) / 2)[:2]
     else:
-        best = np.argsort(np.abs(np.nan_to_num(taken - np.nanmean(taken)) @ whitened[:, :3]))[:1]
-    return [(f"principal component {one + 1}", whitened[:, one]) for one in best]
+        best = np.argsort(np.abs(np.nan_to_num(taken - np.nanmean(taken)) @ places[:, :3]))[:1]
+    return [(f"principal component {one + 1}", places[:, one]) for one in best]

@@ -7,7 +7,7 @@ import numpy as np
 from mercer.comparison.figures import figure
 from mercer.inputs import Floats
 
-DECILES = np.linspace(0.1, 0.9, 33)
+QUANTILES = np.linspace(0.1, 0.9, 33)
 
 
 class Conversion(NamedTuple):
@@ -20,9 +20,9 @@ class Conversion(NamedTuple):
         return Conversion(self.target, self.source, 1 / self.factor, -self.offset / self.factor)
 
 
-CONVERSIONS = [
-    Conversion("°C", "°F", 1.8, 32),
-    Conversion("°C", "kelvin", 1, 273.15),
+TEMPERATURES = [Conversion("°C", "°F", 1.8, 32), Conversion("°C", "kelvin", 1, 273.15)]
+HIGHEST_CELSIUS = 100
+FACTORS = [
     Conversion("miles", "kilometres", 1.609),
     Conversion("kilograms", "pounds", 2.2046),
     Conversion("inches", "centimetres", 2.54),
@@ -38,39 +38,48 @@ def unit_change(x: Floats, y: Floats) -> str | None:
         x, y = x[x != 0], y[y != 0]  # zero is the same in every unit
     if not (len(x) and len(y)):
         return None
-    before, after = (side[(DECILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
+    before, after = (side[(QUANTILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
     if min(len(np.unique(before)), len(np.unique(after))) < 3:
         return None
     factor = float(np.abs(after).mean() / np.abs(before).mean())
-    size, noise = abs(np.log(factor)), 4.5 * np.sqrt(1 / len(x) + 1 / len(y))
+    noise = 4.5 * np.sqrt(1 / len(x) + 1 / len(y))
     doubt = noise * before.std() / np.abs(before).mean()  # in the logarithm of the factor
 
     def misfit(factor: float, offset: float = 0) -> float:
+        """How far the converted quantiles are off. Above 1, that is more than chance allows."""
+        # A mere shift has a ratio too, but leaves the spread as it was.
+        if factor != 1 and _apart(after.std() / before.std(), factor) > _apart(factor, 1) / 2:
+            return np.inf
         errors = (after - offset) / factor - before
-        return float(np.sqrt(np.mean(errors**2)) / before.std())
+        return float(np.sqrt(np.mean(errors**2)) / before.std() / min(0.1 + noise, 1.5))
 
-    close = min(0.1 + noise, 1.5)
-    if size < 0.2 and misfit(1) <= close:
-        return None
     # Units are named only if the rows pin the factor down, and it is no mere change of spread.
     known = [
         one
-        for one in (*CONVERSIONS, *(conversion.backwards() for conversion in CONVERSIONS))
-        if one.offset or (abs(np.log(factor / one.factor)) < doubt + 0.01 < 0.08 and before[0] > 0)
+        for one in (*FACTORS, *map(Conversion.backwards, FACTORS))
+        if _apart(factor, one.factor) < doubt + 0.01 < 0.08 and before[0] > 0
     ]
-    best = min(known, key=lambda one: misfit(one.factor, one.offset) * (2 if one.offset else 1))
-    if misfit(best.factor, best.offset) <= close:
-        times = "" if best.offset else f"{_times(best.factor)}, "
-        return f"unit changed? {times}as from {best.source} to {best.target}"
+    known += TEMPERATURES if np.abs(before).max() < HIGHEST_CELSIUS else []
+    known += (
+        map(Conversion.backwards, TEMPERATURES) if np.abs(after).max() < HIGHEST_CELSIUS else []
+    )
+    for one in known:
+        if misfit(one.factor, one.offset) <= 1:
+            times = "" if one.offset else f"{_times(one.factor)}, "
+            return f"unit changed? {times}as from {one.source} to {one.target}"
     power = 10.0 ** round(float(np.log10(factor)))
-    if power != 1 and abs(np.log(factor / power)) < 0.1 + doubt and misfit(factor) <= close + 0.4:
+    if power != 1 and _apart(factor, power) < 0.1 + doubt and misfit(factor) <= 3:
         return f"unit changed? {_times(power)}"
-    if misfit(factor) > close or abs(np.log(after.std() / before.std() / factor)) > size / 2:
+    if misfit(factor) > 1:
         return None
-    if size > np.log(8):
+    if _apart(factor, 1) > np.log(8):
         return f"unit changed? about {_times(factor, 2)}"
-    is_telling = size > np.log(1.5) and before[0] > before.std()
+    is_telling = _apart(factor, 1) > np.log(1.5) and before[0] > before.std()
     return f"scaled by about {figure(factor, 2)}" if is_telling else None
+
+
+def _apart(one: float, other: float) -> float:
+    return abs(float(np.log(one / other)))
 
 
 def _times(factor: float, digits: int = 3) -> str:

@@ -91,7 +91,7 @@ def _candidates(
     points = features.scaling(values)
     readers: list[Reader] = [_points, _columns, _products]
     tables = {read: read(features, values, points) for read in readers}
-    for read, table in [(_whitened, _whitened(features, values, points)), *tables.items()]:
+    for read, table in [(whitened, whitened(features, values, points)), *tables.items()]:
         weights = table.T @ contrasts
         yield _Candidate([(read, weights)], table @ weights)
     yield from _strongest_terms(tables, contrasts, mass)
@@ -132,7 +132,8 @@ def _points(features: Features, values: Floats, points: Floats) -> Floats:
     return points
 
 
-def _whitened(features: Features, values: Floats, points: Floats) -> Floats:
+def whitened(features: Features, values: Floats, points: Floats) -> Floats:
+    """The rows' principal components, each of variance 1."""
     return (points - features.summaries.centre) @ features.summaries.whitening
 
 
