@@ -11,7 +11,7 @@ from mercer.engine.parallel import single_blas_thread
 from mercer.inference.adaptive.combine import combine
 from mercer.inference.adaptive.pilot import pilot_rows
 from mercer.inference.paired.crossing import cross
-from mercer.inference.paired.features import COMPONENTS, Features
+from mercer.inference.paired.features import COMPONENTS, SMOOTH, Features
 from mercer.inference.paired.units import find_units, less_medians
 from mercer.inference.paired.variables import Variable, as_variable, varying
 from mercer.inference.paired.views import Views
@@ -146,7 +146,7 @@ def _pilot(values: Floats, rng: np.random.Generator) -> Floats:
 
 def _smooth_counts(*widths: int) -> list[int]:
     """How many features each side's columns get. The wider side gives way first."""
-    counts = [8, 8]
+    counts = [SMOOTH, SMOOTH]
     for floor, budget in (4, 0), (2, USUAL_PRODUCTS), (0, MOST_PRODUCTS):
         while max(counts) > floor:
             sizes = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer.data.choice import Wanted
 from mercer.data.sample import Remarks
-from mercer.data.table import as_table
+from mercer.data.table import Table, as_table
 from mercer.engine.parallel import run, single_blas_thread
 from mercer.inference.conditional import FEWEST_ROWS
 from mercer.inference.paired.conditioning import Conditioning
@@ -16,7 +16,7 @@ from mercer.inference.paired.matrix import column_basis, conditional_links, marg
 from mercer.inference.paired.residuals import column_residuals
 from mercer.inference.paired.variables import check_rows, varying
 from mercer.inference.tails import holm
-from mercer.inputs import Data, Floats, Seed
+from mercer.inputs import Data, Floats, Seed, column_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,8 +113,7 @@ def dependence(
     generator, targets, names = np.random.default_rng(rng), _listed(target), _listed(given)
     if len(targets) > 1:
         raise TypeError(f"target must be one column's name, not {target!r}")
-    read = as_table(table, ignore=ignore, include=[*_listed(include), *targets, *names])
-    check_rows(read, "table", FEWEST_ROWS)
+    read = _read(table, ignore, _listed(include), targets + names)
     aims = [read.position(name, "target") for name in targets]
     held = list(dict.fromkeys(read.position(name, "given") for name in names))
     if set(aims) & set(held):
@@ -146,6 +145,15 @@ def dependence(
     shown, aimed, fixed = (tuple(columns[at].name for at in each) for each in (ranked, aims, held))
     pairs = _rank(links, shown, aimed)
     return Dependence(pairs, shown, next(iter(aimed), None), fixed, len(values), read.remarks)
+
+
+def _read(data: Data, ignore: Wanted, include: list[str | int], named: list[str | int]) -> Table:
+    """The table, with the `named` columns in it even if they look like identifiers."""
+    table = as_table(data, ignore=ignore, include=include)
+    check_rows(table, "table", FEWEST_ROWS)
+    keys = set(map(column_key, named))
+    missed = [one.name for one in table.remarks.set_aside if column_key(one.name) in keys]
+    return as_table(data, ignore=ignore, include=[*include, *missed]) if missed else table
 
 
 def _rank(links: Floats, names: tuple[str, ...], targets: tuple[str, ...]) -> tuple[Link, ...]:

@@ -13,6 +13,7 @@ from mercer.inputs import Floats, Integers
 
 Map: TypeAlias = Callable[[Floats], Floats]
 BLOCK_ITEMS = 4096
+MOST_SINGLY = MOST_BINS**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Crossing:
 
 def cross(units: Units, map_x: Map, map_y: Map, rng: np.random.Generator) -> Crossing:
     """Permute single units while that is no dearer than permuting bins."""
-    if units.items.size <= MOST_BINS**2:
+    if units.items.size <= MOST_SINGLY:
         return _by_units(units, map_x, map_y)
     return _by_bins(units, map_x, map_y, deal(units, rng))
 

@@ -10,10 +10,13 @@ from mercer.data.sample import Column
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.scaling import Scaling
 from mercer.inference.adaptive.spectral import COVARIANCE_ROWS, KernelFeatures
-from mercer.inputs import Floats
+from mercer.inference.paired.bases import category_basis
+from mercer.inputs import Floats, Integers
 
 LANDMARKS = 64
 COMPONENTS = 48
+SMOOTH = 8
+LARGE_CATEGORIES, LEVELS = 3, 100
 
 
 class Part(NamedTuple):
@@ -24,7 +27,7 @@ class Part(NamedTuple):
     size: int
     spans: Sequence[slice]
     """The runs of a set's features that are tested together."""
-    ranked: bool = True
+    ranked: bool
     """Whether the first span is a trend in ranks."""
 
     def features(self, index: int) -> slice:
@@ -66,11 +69,12 @@ def _stacked(kernels: KernelFeatures, points: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Kernel components; then `each` features of every column; then their sums over columns."""
+    """Kernel components; `each` features of every column; their sums; large categories' levels."""
 
     components: Components
     histograms: Histograms
     each: slice
+    levels: dict[int, Floats]  # by column: each level's features, and a blank's at the end
     parts: tuple[Part, ...]
 
     @classmethod
@@ -79,23 +83,43 @@ class Features:
         components = Components.fit(pilot, columns, min(COMPONENTS, len(pilot) // 2))
         count, blanks = components.axes.shape[1], int(np.isnan(pilot).any())
         size, width = blanks + smooth, len(columns)
+        names = [f"column {one.name!r} of {name}" for one in columns] if width > 1 else [name]
         ends = sorted({min(end, count) for end in (2, 4, 8, 16, 32, COMPONENTS)})
         singles = [slice(at, at + 1) for at in [*range(blanks, size)][:2] + [0] * blanks]
-        spans = singles + [slice(blanks, blanks + end) for end in (2, 4, 8) if end <= smooth]
-        names = [f"column {one.name!r} of {name}" for one in columns] if width > 1 else [name]
-        parts = [
-            Part([name], 0, count, [slice(end) for end in ends], ranked=False),
-            Part(names, count, size, spans),
-        ]
-        if width > 1:
-            parts.append(
-                Part([f"the sum of {name}'s columns"], count + width * size, size, singles)
-            )
-        kept = tuple(part for part in parts if part.size)
-        return cls(components, Histograms.fit(pilot, columns), slice(1 - blanks, 1 + smooth), kept)
+        runs = [slice(blanks, blanks + end) for end in (2, 4, 8) if end <= smooth]
+        parts: list[Part] = []
+
+        def add(names: list[str], size: int, spans: list[slice], *, ranked: bool) -> None:
+            start = sum(len(part.names) * part.size for part in parts)
+            parts.extend([Part(names, start, size, spans, ranked)] if size else [])
+
+        add([name], count, [slice(end) for end in ends], ranked=False)
+        add(names, size, singles + runs, ranked=True)
+        add([f"the sum of {name}'s columns"], size * (width > 1), singles, ranked=True)
+        levels = _level_features(pilot, columns)
+        for index, table in levels.items():
+            add([names[index]], table.shape[1], [slice(None)], ranked=False)
+        histograms, each = Histograms.fit(pilot, columns), slice(1 - blanks, 1 + smooth)
+        return cls(components, histograms, each, levels, tuple(parts))
 
     def __call__(self, values: Floats) -> Floats:
         """Rows × features, in float32."""
         own = self.histograms.features(values, self.each.stop - 1)[:, :, self.each]
         together = [own.sum(axis=1)] if values.shape[1] > 1 else []
-        return np.hstack([self.components(values), own.reshape(len(own), -1), *together])
+        levels = [table[_codes(values[:, index])] for index, table in self.levels.items()]
+        return np.hstack([self.components(values), own.reshape(len(own), -1), *together, *levels])
+
+
+def _level_features(pilot: Floats, columns: Sequence[Column]) -> dict[int, Floats]:
+    """Contrasts for the categories whose levels outnumber a column's features."""
+    large = [index for index, column in enumerate(columns) if len(column.levels) > SMOOTH + 1]
+    tables = {}
+    for index in sorted(large, key=lambda index: len(columns[index].levels))[:LARGE_CATEGORIES]:
+        basis = category_basis(pilot[:, index], LEVELS)
+        tables[index] = np.zeros((len(columns[index].levels) + 1, len(basis.tiers)), np.float32)
+        tables[index][_codes(pilot[:, index])] = basis.table[basis.cells]
+    return tables
+
+
+def _codes(values: Floats) -> Integers:
+    return np.nan_to_num(values, nan=-1).astype(np.intp)

@@ -1,0 +1,108 @@
+"""Rows of x, y and z. In the nulls x and y share their law given z, which is the hardest case."""
+
+import numpy as np
+
+
+def _additive(mean, width, noise=0.3, draw=None):
+    def problem(rng, n):
+        z = rng.normal(size=(n, width)) if draw is None else draw(rng, (n, width))
+        return *(mean(z) + noise * rng.normal(size=(2, n))), z
+
+    return problem
+
+
+def _given(law, width):
+    def problem(rng, n):
+        z = rng.normal(size=(n, width))
+        return law(rng, z), law(rng, z), z
+
+    return problem
+
+
+def _wave(z):
+    return np.sin(2 * z[:, 0])
+
+
+def _index(z):
+    return z.sum(axis=1) / z.shape[1] ** 0.5
+
+
+def _noise(rng, z):
+    return rng.normal(size=len(z))
+
+
+def _post_nonlinear(rng, n):
+    z = rng.normal(size=(n, 3))
+    x, y = _index(z) + 0.5 * rng.normal(size=(2, n))
+    return np.tanh(x), y**3, z
+
+
+def _levels(rng, shape):
+    return rng.integers(4, size=shape).astype(float)
+
+
+def _mixed(rng, shape):
+    return np.column_stack([_levels(rng, shape[0]), rng.normal(size=(shape[0], shape[1] - 1))])
+
+
+NULLS = {
+    "sin(2 z₁)": _additive(_wave, 1),
+    "sin(2 z₁), 3 irrelevant columns": _additive(_wave, 4),
+    "sin(2 z₁), 10 irrelevant columns": _additive(_wave, 11),
+    "post-nonlinear": _post_nonlinear,
+    "heteroscedastic": _given(lambda r, z: _wave(z) + 0.4 * np.exp(z[:, 1] / 2) * _noise(r, z), 3),
+    "Student's t₂ noise": _given(lambda r, z: _wave(z) + 0.3 * r.standard_t(2, len(z)), 3),
+    "discrete z": _additive(lambda z: _wave(z) * z[:, 1], 2, draw=_levels),
+    "mixed z": _additive(lambda z: np.sin(z[:, 0] + z[:, 1]), 3, draw=_mixed),
+    "noise 0.05": _additive(_wave, 4, noise=0.05),
+    "noise 2": _additive(_wave, 4, noise=2),
+    "three relevant columns of 6": _additive(lambda z: np.sin(2 * z[:, :3]).sum(axis=1), 6),
+    "z₁ z₂, of 5 columns": _additive(lambda z: z[:, 0] * z[:, 1], 5),
+    "sin(z₁ z₂), of 3 columns": _additive(lambda z: np.sin(z[:, 0] * z[:, 1]), 3),
+    "linear in 20 columns": _additive(_index, 20),
+    "cosine of the sum of 5 columns": _additive(lambda z: np.cos(2 * _index(z)), 5),
+    "a step": _additive(lambda z: 1.0 * (z[:, 0] > 0), 2),
+    "linear in log-normal z": _additive(_index, 2, draw=lambda r, s: r.lognormal(size=s)),
+    "spread alone follows z": _given(lambda r, z: np.exp(z[:, 0]) * _noise(r, z), 3),
+    "Cauchy noise": _given(lambda r, z: z[:, 0] + r.standard_cauchy(len(z)), 2),
+    "rare binary x and y": _given(lambda r, z: 1.0 * (z[:, 0] + _noise(r, z) > 2), 2),
+    "counts": _given(lambda r, z: r.poisson(np.exp(1 + z[:, 0])), 2),
+}
+
+
+def _alternative(link, strength, width=1, mean=_wave):
+    """`link` gives y's noise from x's noise, its own and z. It weakens as the rows grow."""
+
+    def problem(rng, n):
+        z, (first, second) = rng.normal(size=(n, width)), rng.normal(size=(2, n))
+        linked = link(strength / n**0.5, first, second, z)
+        return mean(z) + 0.5 * first, mean(z) + 0.5 * linked, z
+
+    return problem
+
+
+def _line(a, first, second, z):
+    return a * first + second
+
+
+def _spread(a, first, second, z):
+    return (1 + a * np.abs(first)) * second
+
+
+def _shared_spread(rng, n):
+    z, scale = rng.normal(size=(n, 1)), np.exp(1.8 / n**0.25 * rng.normal(size=n))
+    return *(_wave(z) + 0.5 * scale * rng.normal(size=(2, n))), z
+
+
+ALTERNATIVES = {
+    "linear": _alternative(_line, 2.8),
+    "linear, with z linear in 2 columns": _alternative(_line, 2.8, 2, _index),
+    "quadratic": _alternative(lambda a, first, second, z: a * first**2 + second, 3),
+    "wavy": _alternative(lambda a, first, second, z: a * np.sin(3 * first) + second, 8),
+    "y's spread follows x": _alternative(lambda a, first, second, z: np.exp(a * first) * second, 3),
+    "y's spread follows x's size": _alternative(_spread, 10),
+    "a shared spread": _shared_spread,
+    "a slope whose sign follows z": _alternative(
+        lambda a, first, second, z: a * first * z[:, 0] + second, 4
+    ),
+}

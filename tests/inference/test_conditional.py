@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from causallearn.search.ConstraintBased.PC import pc
+from causallearn.utils.cit import CIT
+from conditional_problems import ALTERNATIVES, NULLS
+from textbook import within_two_errors
+
+import mercer
+from mercer import conditional_independence_test
+from mercer.inference import causal
+
+
+def pvalue(x, y, z):
+    return conditional_independence_test(x, y, z, rng=0).pvalue
+
+
+def test_level_holds_across_the_nulls(rng):
+    pvalues = np.array([pvalue(*null(rng, 200)) for null in NULLS.values() for _ in range(4)])
+    assert np.mean(pvalues <= 0.05) <= 0.05 + within_two_errors(0.05, len(pvalues))
+    assert pvalues.min() > 1e-4
+
+
+@pytest.mark.parametrize("name", ALTERNATIVES)
+def test_each_kind_of_dependence_is_found(name, rng):
+    x, y, z = map(
+        np.concatenate, zip(*(ALTERNATIVES[name](rng, 100) for _ in "abcdef"), strict=True)
+    )
+    assert pvalue(x, y, z) < 1e-3
+
+
+def test_rows_in_blocks_keep_level_and_power(monkeypatch, rng):
+    monkeypatch.setattr("mercer.inference.paired.conditioning.BLOCK_ROWS", 500)
+    z, first, second = rng.normal(size=(3, 2000))
+    z.sort()
+    x, y = np.sin(2 * z) + 0.3 * first, np.sin(2 * z) + 0.3 * second
+    assert pvalue(x, y + 0.05 * first, z) < 1e-6 < 0.01 < pvalue(x, y, z)
+
+
+@pytest.mark.parametrize("z", [None, [], np.empty((50, 0)), np.ones(50), pd.DataFrame()])
+def test_no_z_is_the_plain_test(z, rng):
+    x = rng.normal(size=50)
+    assert pvalue(x, x**2, z) == 0.001
+
+
+def test_what_is_constant_given_z_gives_p_of_one(rng):
+    z, y = rng.normal(size=(2, 200))
+    assert pvalue(np.ones(200), y, z) == pvalue(z, z + y, z) == pvalue(2 * z, z**2, z) == 1
+
+
+def test_units_change_nothing(rng):
+    x, y, z = NULLS["sin(2 z₁), 3 irrelevant columns"](rng, 200)
+    assert pvalue(x, y * 1e6, z * [1e-6, 1, 1, 1e6]) == pytest.approx(pvalue(x, y, z), abs=0.01)
+
+
+@pytest.mark.parametrize("levels", [3, 80])
+def test_mixed_z_is_conditioned_on_whole(levels, rng):
+    school, town, age = *rng.integers([[levels], [levels // 2 + 1]], size=(2, 800)), rng.random(800)
+    z = pd.DataFrame({"school_id": school.astype(str), "town": pd.Categorical(town), "age": age})
+    z["school_id"] = "s" + z["school_id"]
+    z.loc[:99, "age"] = None
+    mean = rng.normal(size=levels)[school] + rng.normal(size=levels)[town] + z["age"].fillna(3)
+    first, second = 0.5 * rng.normal(size=(2, 800))
+    assert pvalue(mean + first, mean + second, z) > 0.01
+    assert pvalue(mean + first, mean + second + 0.3 * first, z) < 1e-6
+
+
+def test_several_columns_and_labels(rng):
+    z, noise = rng.normal(size=(400, 1)), rng.normal(size=(400, 3))
+    x = np.sin(2 * z) + 0.5 * noise[:, :2]
+    labels = np.array(["low", "middle", "high"])
+    assert pvalue(x, labels[np.digitize(z[:, 0] + noise[:, 2], [-1, 1])], z) > 0.01
+    assert pvalue(x, labels[np.digitize(z[:, 0] + noise[:, 1], [-1, 1])], z) < 1e-6
+    assert pvalue(x, z[:, 0] + np.sign(noise[:, 0] * noise[:, 1]) + noise[:, 2], z) < 1e-3
+
+
+def test_many_columns_are_reduced(monkeypatch, rng):
+    monkeypatch.setattr("mercer.inference.paired.residuals.MOST_COLUMNS", 2)
+    z, shared = rng.normal(size=(2, 200, 1))
+    assert pvalue(z + shared + rng.normal(size=(200, 50)), z + shared, z) < 1e-6
+
+
+def test_an_identifier_in_z_is_refused(rng):
+    with pytest.raises(ValueError, match="too many levels"):
+        pvalue(*rng.normal(size=(2, 50)), [f"row {row}" for row in range(50)])
+
+
+def test_unequal_lengths_are_refused():
+    with pytest.raises(ValueError, match="z has 21"):
+        pvalue(range(20), range(20), range(21))
+
+
+def test_pc_finds_a_nonlinear_collider(rng):
+    mercer.register_causal_learn()
+    a, b, first, second = rng.normal(size=(4, 400))
+    c = a**2 + np.sin(2 * b) + 0.3 * first
+    search = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
+    assert list(map(str, search.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]
+
+
+def test_a_search_fits_each_column_once_for_a_conditioning_set(monkeypatch, rng):
+    fitted, fit = [], causal.column_residuals
+    monkeypatch.setattr(causal, "column_residuals", lambda *given: fitted.append(1) or fit(*given))
+    mercer.register_causal_learn()
+    data = np.c_[rng.normal(size=(100, 4)), np.ones(100)]
+    test = CIT(data, "mercer")
+    found = [test(x, y, [3, 4]) for x, y in [(0, 1), (0, 2), (1, 2)]]
+    assert len(fitted) == 3
+    assert found[0] == pytest.approx(pvalue(*data.T[[0, 1, 3]]))
+    assert test(0, 4, [3]) == test(0, 4) == 1
