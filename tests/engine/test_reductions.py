@@ -96,3 +96,11 @@ def test_a_kernel_that_overflows_is_an_error(engine):
     rows = np.arange(8.0).reshape(4, 2) * 1e120
     with pytest.raises(ValueError, match="NaN or infinity"):
         reductions.row_sums(mercer.Polynomial(gamma=0.2), rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kernel", [mercer.Gaussian(1.5), mercer.Energy()], ids=kernel_id)
+def test_wide_rows_match_the_double_loop(kernel, dtype, rng):
+    x, y = ((rng.normal(size=(n, 300)) / 9 + 1).astype(dtype) for n in (270, 30))
+    x[5] = x[9] = x[260] = y[3]
+    check_reductions(kernel, x, y, rng)

@@ -123,3 +123,11 @@ def test_delta_tells_the_closest_numbers_apart():
 def test_a_bad_kernel_is_refused_with_its_cause(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+@pytest.mark.parametrize("shape", [(1000, 3), (200, 300)])
+def test_the_median_is_exact_for_long_and_for_wide_rows_with_copies(shape, rng):
+    x = rng.normal(50, size=shape)
+    x[:40], x[:, 0] = x[-1], np.arange(len(x)) == len(x) - 2
+    distances = pdist(x)
+    assert Gaussian().resolve(x).bandwidth == pytest.approx(np.median(distances[distances > 0]))

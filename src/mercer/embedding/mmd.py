@@ -95,19 +95,17 @@ def linear_order(n: int, m: int) -> tuple[Integers, Integers]:
 def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:
     """Each row meets its neighbour in its own sample, and in the other."""
     order_x, order_y = linear_order(len(x), len(y))
-    x, y = x.take(order_x, axis=0), y.take(order_y, axis=0)
-    steps = np.arange(max(len(x), len(y)))
+    steps, size = max(len(x), len(y)), max(8, (1 << 17) // x.shape[1])
 
-    def mean(first: Floats, second: Floats) -> float:
+    def total(start: int) -> float:
         # The shorter sample goes round again, so that every row of the longer one counts.
-        spans = np.array_split(steps, -(-len(steps) * x.shape[1] // (1 << 17)))
-        return sum(run(lambda at: total(first, second, at), spans)) / len(steps)
-
-    def total(first: Floats, second: Floats, at: Integers) -> float:
-        left, right = (
-            first.take(at % len(first), axis=0),
-            second.take((at + 1) % len(second), axis=0),
+        at = np.arange(start, min(start + size, steps) + 1)
+        a = x.take(order_x[at % len(x)], axis=0)
+        b = y.take(order_y[at % len(y)], axis=0)
+        aa, bb, ab, ba = (
+            check_values(kernel.matched(left[:-1], right[1:]), kernel).sum()
+            for left, right in ((a, a), (b, b), (a, b), (b, a))
         )
-        return float(check_values(kernel.matched(left, right), kernel).sum())
+        return float(aa + bb - ab - ba)
 
-    return mean(x, x) + mean(y, y) - mean(x, y) - mean(y, x)
+    return sum(run(total, range(0, steps, size))) / steps

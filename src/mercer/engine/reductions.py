@@ -11,6 +11,7 @@ from mercer.engine import line, tiles
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers, is_on_device
 from mercer.kernels.base import Kernel, check_values
+from mercer.kernels.formulas import Linear
 
 
 def diagonal(kernel: Kernel, x: Floats) -> Floats:
@@ -43,6 +44,10 @@ def product(kernel: Kernel, x: Floats, y: Floats | None, vectors: Floats) -> Flo
     stack = vectors.reshape(len(vectors), -1)
     if line.suits(kernel, x, y, stack.shape[1]):
         result = line.product(kernel, x, y, stack)
+    elif _is_dot(kernel, x):
+        result = x @ ((x if y is None else y).T @ np.asarray(stack, np.float64))
+        if y is None:
+            result -= diagonal(kernel, x)[:, None] * stack
     else:
         gram = Gram(kernel, x, y)
         # Scaled, so that neither tiny nor huge weights leave float32's range.
@@ -69,7 +74,7 @@ def row_sums(kernel: Kernel, x: Floats) -> Floats:
 
 def margins(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The sums of K's rows and of its columns."""
-    if line.suits(kernel, x, y, 1):
+    if line.suits(kernel, x, y, 1) or _is_dot(kernel, x):
         return product(kernel, x, y, np.ones(len(y))), product(kernel, y, x, np.ones(len(x)))
 
     def add(tile: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats]:
@@ -91,6 +96,10 @@ def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
     blocks = len(edges) - 1
     if line.suits(kernel, x, None, blocks):
         return check_values(line.block_sums(kernel, x, edges), kernel)
+    if _is_dot(kernel, x):
+        totals = np.add.reduceat(x, edges[:-1], dtype=np.float64)
+        own = np.add.reduceat(diagonal(kernel, x), edges[:-1])
+        return check_values(totals @ totals.T - np.diag(own), kernel)
     labels = np.repeat(np.arange(blocks), np.diff(edges))
 
     def touched(span: slice) -> slice:
@@ -124,6 +133,11 @@ def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats
     for sums, _, _ in Gram(kernel, x).map(add, cost=len(subsets)):
         total += sums
     return check_values(total, kernel)
+
+
+def _is_dot(kernel: Kernel, x: Floats) -> bool:
+    """Whether K is x yᵀ, so that sums of it need no pairs."""
+    return type(kernel) is Linear and not is_on_device(x)
 
 
 def _multiply_subsets(

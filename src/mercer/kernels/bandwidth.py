@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
-from mercer.kernels.dense import Geometry
+from mercer.kernels.dense import WIDE, Geometry
 
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512
@@ -42,8 +42,9 @@ def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
         return np.ones(1)
     geometry = Geometry(few, few)
     parts = []
-    for start in range(0, len(few), 128):
-        span, rest = slice(start, start + 128), slice(start, None)
+    step = 128 if l1 or few.shape[1] <= WIDE else len(few)
+    for start in range(0, len(few), step):
+        span, rest = slice(start, start + step), slice(start, len(few))
         if l1:
             block = geometry.differences(few[span], few[rest], squared=False)
         else:
@@ -65,8 +66,8 @@ def _representatives(rows: Floats, most: int) -> Floats:
 
     Unlike a random draw or a hash, ranks survive a change of the rows' order, unit or offset.
     """
-    lowest = rows.min(axis=0).astype(np.float64)
-    spans = rows.max(axis=0) - lowest
+    lowest = _by_column(np.minimum, rows).astype(np.float64)
+    spans = _by_column(np.maximum, rows) - lowest
     varies = spans > 0
     order = np.argsort(heights(rows, lowest, varies))
     if len(order) > min(most, EXACT_ROWS):
@@ -74,7 +75,17 @@ def _representatives(rows: Floats, most: int) -> Floats:
     few = np.asarray(rows.take(order, axis=0))  # off any device
     few = few if varies.all() else few.compress(varies, axis=1)
     # Float32 saves time only where the columns are many, and its squares must stay in range.
-    return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else few.astype(np.float64)
+    return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else np.asarray(few, float)
+
+
+def _by_column(extreme: np.ufunc, rows: Floats) -> Floats:
+    # NumPy pays for each row that it passes, so narrow rows go by in stacks.
+    stack = max(1, 1024 // rows.shape[1])
+    whole = len(rows) // stack * stack
+    if whole and stack > 1:
+        stacks = extreme.reduce(rows[:whole].reshape(whole // stack, -1))
+        rows = np.concatenate([stacks.reshape(stack, -1), rows[whole:]])
+    return np.asarray(extreme.reduce(rows))
 
 
 def heights(rows: Floats, lowest: Floats, varies: NDArray[np.bool_]) -> Floats:

@@ -10,6 +10,7 @@ from mercer.inputs import Floats
 from mercer.kernels.vocabulary import Array, Pairs
 
 EVERY = slice(None)
+WIDE = 128
 
 # A dot-product distance has an error of a few ulps of the rows' squared norms. Where the distance
 # is under this share of them, too few of its digits are right. Keyed by bytes per number.
@@ -28,7 +29,7 @@ def spaced(rows: Floats, count: int) -> Floats:
 
 def central_row(rows: Floats) -> Floats:
     """A point amid the rows, which outliers do not move."""
-    few = np.asarray(spaced(rows, 63))
+    few = np.asarray(spaced(rows, min(63, 5 + (1 << 14) // rows.shape[1])))
     return np.asarray(np.sort(few, axis=0)[len(few) // 2])
 
 
@@ -50,12 +51,22 @@ class Geometry:
         if x.shape[1] <= self.few_columns:
             return self.differences(x, y, squared=True)
         extended_x, extended_y = self._extended
-        norms = extended_x[rows, -1]
-        left = extended_x[rows] * -2.0
-        left[:, -2], left[:, -1] = norms, 1.0
-        block = left @ extended_y[columns].T  # [−2x, ‖x‖², 1] · [y, 1, ‖y‖²]
+        left, right = extended_x[rows], extended_y[columns]
+        norms, own = left[:, -1], self.x is self.y and rows == columns
+        if x.shape[1] > (WIDE if own else len(y)):
+            # Wide rows are not worth a copy, and BLAS does half the work on a symmetric block.
+            block = left[:, :-2] @ right[:, :-2].T
+            block *= -2.0
+            block += norms[:, None]
+            block += right[:, -1].copy()
+        else:
+            left = left * -2.0
+            left[:, -2], left[:, -1] = norms, 1.0
+            block = left @ right.T  # [−2x, ‖x‖², 1] · [y, 1, ‖y‖²]
+        if own:
+            np.fill_diagonal(block, np.inf)  # which needs no repair
         self._repair(block, x, y, TRUSTED_SHARE[x.itemsize] * norms - self.resolution**2)
-        if self.x is self.y and rows == columns:
+        if own:
             np.fill_diagonal(block, 0.0)
         return block
 

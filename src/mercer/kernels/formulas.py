@@ -287,7 +287,7 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Delta(Kernel):
-    """1 where the rows are equal, else 0. Characteristic for discrete data, such as labels.
+    """1 where the rows are equal, else 0. Characteristic for discrete data, such as labels' codes.
 
     Examples
     --------
