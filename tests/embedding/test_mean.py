@@ -90,3 +90,17 @@ def test_plots_show_the_statistic_and_the_witness(rng):
     with pytest.raises(ValueError, match="one or two columns"):
         witness(x, y).plot()
     plt.close("all")
+
+
+def test_a_far_origin_leaves_the_linear_distance_and_witness_as_they_are(rng):
+    x, y = rng.normal(size=(60, 3)), rng.normal(0.5, size=(45, 3))
+    distance = np.linalg.norm(x.mean(axis=0) - y.mean(axis=0))
+    x, y = x + 1e8, y + 1e8
+    assert (embed(x, Linear()) - embed(y, Linear())).norm() == pytest.approx(distance)
+    f = witness(x, y, kernel=Linear())
+    assert f(x).mean() - f(y).mean() == pytest.approx(distance)
+
+
+def test_a_longer_herd_starts_with_the_shorter_one(rng):
+    p = embed(rng.normal(size=(200, 3)))
+    np.testing.assert_array_equal(p.herd(100)[:10], p.herd(10))

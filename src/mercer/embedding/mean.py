@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mercer.embedding.mmd import rounding_error
-from mercer.embedding.prepare import fit
+from mercer.embedding.prepare import centred, fit
 from mercer.engine.progress import with_progress
 from mercer.engine.reductions import diagonal, product
 from mercer.engine.tiles import Gram
@@ -32,6 +32,8 @@ from mercer.kernels.formulas import kernel_or_default
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+HERD_TILE_ROWS = 2048
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedding:
@@ -54,7 +56,7 @@ class Embedding:
     def inner(self, other: "Embedding") -> float:
         """⟨self, other⟩ = Σᵢⱼ wᵢ vⱼ k(xᵢ, yⱼ)."""
         if other is self:
-            return float(self.weights @ self._at_own_rows)
+            return self._squared_norm
         rows = self._aligned(other)
         return float(self.weights @ product(self.kernel, self.rows, rows, other.weights))
 
@@ -69,19 +71,21 @@ class Embedding:
         """
         check_count(count, "count")
         if candidates is None:
-            rows, target = self.rows, self._at_own_rows
+            rows, target = self.rows, self._at_own_rows(self.rows)
         else:
             rows = self._as_points(candidates, "candidates")
             target = product(self.kernel, rows, self.rows, self.weights)
         gram = Gram(self.kernel, rows, rows)
+        # One tile is quicker than many single rows of it.
+        whole = gram.tile(EVERY, EVERY) if len(rows) <= min(HERD_TILE_ROWS, 8 * count) else None
         # With t rows chosen, adding z lowers the squared distance most where this is largest:
         # (t + 1) μ(z) − Σ k(z, chosen) − k(z, z) / 2.
         gain = -diagonal(self.kernel, rows) / 2
         chosen = []
         for _ in with_progress(range(count), count):
             gain += target
-            chosen.append(int(gain.argmax()))
-            gain -= gram.tile(slice(chosen[-1], chosen[-1] + 1), EVERY)[0]
+            chosen.append(best := int(gain.argmax()))
+            gain -= gram.tile(slice(best, best + 1), EVERY)[0] if whole is None else whole[best]
         return rows[chosen]
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -121,9 +125,15 @@ class Embedding:
         return f"Embedding({count:,} rows × {width:,} columns, kernel={self.kernel!r})"
 
     @cached_property
-    def _at_own_rows(self) -> Floats:
-        others = product(self.kernel, self.rows, None, self.weights)
-        return others + diagonal(self.kernel, self.rows) * self.weights
+    def _squared_norm(self) -> float:
+        # A difference of distributions can move to the origin, where less cancels.
+        balanced = abs(self.weights.sum()) <= 1e-14 * np.abs(self.weights).sum()
+        rows = centred(self.kernel, [self.rows])[0] if balanced else self.rows
+        return float(self.weights @ self._at_own_rows(rows))
+
+    def _at_own_rows(self, rows: Floats) -> Floats:
+        others = product(self.kernel, rows, None, self.weights)
+        return others + diagonal(self.kernel, rows) * self.weights
 
     def _as_points(self, points: Data, name: str) -> Floats:
         rows = as_rows(points, name, columns=self.columns)
@@ -186,7 +196,7 @@ def witness(x: Data, y: Data, *, kernel: KernelLike | None = None) -> Embedding:
     rows, _ = kernel.widened(*[np.concatenate(samples)] * 2)
     weights = np.concatenate([_shares(None, len(samples[0])), -_shares(None, len(samples[1]))])
     gap = Embedding(rows, weights, kernel, first_column_names(x, y))
-    if gap.inner(gap) <= rounding_error(kernel, rows, min(map(len, samples))):
+    if gap.inner(gap) <= rounding_error(kernel, centred(kernel, [rows])[0], min(map(len, samples))):
         return 0.0 * gap
     return gap / gap.norm()
 
