@@ -76,3 +76,9 @@ def test_hoeffding_uses_each_row_for_the_bandwidth_or_the_estimate_but_not_both(
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         mmd2_interval(LINE, LINE, **options)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_a_variance_past_the_range_of_float64_is_refused(unit):
+    with pytest.raises(ValueError, match="rescale"):
+        mmd2_interval(LINE[:20] * unit, LINE[20:40] * unit, kernel=Linear())

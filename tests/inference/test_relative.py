@@ -66,3 +66,11 @@ def test_equal_rows_give_no_evidence_and_p_is_never_zero():
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match=r"b has 3 row.*at least 4"):
         relative_test(range(9), range(9), range(3))
+
+
+def test_the_interval_leaves_out_zero_exactly_when_the_test_rejects(rng):
+    for _ in range(100):
+        real, a, b = (rng.normal(shift, size=(n, 3)) for shift, n in ((0, 50), (0, 10), (0.7, 30)))
+        result = relative_test(real, a, b)
+        low, high = result.interval
+        assert (result.two_sided_pvalue <= 0.05) == (not low < 0 < high)

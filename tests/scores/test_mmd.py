@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import textbook
@@ -63,3 +65,10 @@ def test_equal_rows_score_zero(score):
 def test_statistics_are_refused(score):
     with pytest.raises(TypeError, match="serve only fid"):
         score(FeatureStatistics(np.eye(3)), np.eye(3))
+
+
+def test_the_interval_is_of_the_rows_as_they_were_scored(rng):
+    a, b = rng.normal(size=(2, 30, 6))
+    expected, score = kid(a, b).interval, kid(a, b)
+    a[:] = 0
+    assert pickle.loads(pickle.dumps(score)).interval == expected

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,7 +32,7 @@ def test_parts_add_up_to_the_whole(cuts):
     parts = [FeatureStatistics(part) for part in np.split(rows, sorted(cuts))]
     counts = [part.count for part in parts]
     assert_describes(sum(pickle.loads(pickle.dumps(parts)), FeatureStatistics()), rows)
-    assert_describes(sum(parts[1:], parts[0]), rows)
+    assert_describes(sum(parts), rows)
     assert [part.count for part in parts] == counts
 
 
@@ -78,3 +79,14 @@ def test_a_refused_batch_changes_nothing(batch):
     with pytest.raises(ValueError, match="batch has"):
         statistics.update(batch)
     assert_describes(statistics, np.eye(3))
+
+
+def test_tables_are_matched_by_name_through_batches_and_files(rng, tmp_path):
+    a, b = (pd.DataFrame(rng.normal([0, 5], [1, 3], (30, 2)), columns=["u", "v"]) for _ in "ab")
+    statistics = FeatureStatistics(a[:10]).update(a[10:][["v", "u"]])
+    assert_describes(statistics, a.to_numpy())
+    statistics.save(tmp_path / "a.npz")
+    assert fid(b[["v", "u"]], tmp_path / "a.npz").value == pytest.approx(fid(a, b).value)
+    for combine in (fid, FeatureStatistics.__add__):
+        with pytest.raises(ValueError, match="differ in name or order"):
+            combine(statistics, FeatureStatistics(b[["v", "u"]]))

@@ -1,6 +1,7 @@
 """Confidence intervals for MMD²."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 
 SPREAD_ROWS = 512
+LARGEST_SUM = 1e140
 
 
 @dataclass(frozen=True)
@@ -61,25 +63,65 @@ def mmd2_interval(
         margin = scale * float(np.sqrt(np.log(2 / (1 - confidence))))
         return Interval(estimate - margin, estimate + margin, estimate, confidence, method, kernel)
     kernel, (x, y) = prepare(kernel, minimum=4, x=x, y=y)
-    found = estimate_with_variance(kernel, x, y)
+    found = Estimates(kernel, x, y)
     return Interval(*found.interval(confidence), found.unbiased, confidence, method, kernel)
 
 
-@dataclass(frozen=True, eq=False)
 class Estimates:
-    """Both estimates of MMD². At a true value θ, the unbiased one's variance is floor + slope · θ.
+    """Both estimates of MMD², from one pass over the pairs, and on first use their variance.
 
-    `influences` are x's rows' and y's, and `first_order` is what they give. `second_orders` are the
-    variances that stay when the distributions are equal: within x, between the two, and within y.
+    At a true value θ, the unbiased one's variance is floor + slope · θ. `influences` are x's rows'
+    and y's, and `first_order` is what they give.
     """
 
-    unbiased: float
-    biased: float
-    influences: tuple[Floats, Floats]
-    first_order: Uncertainty
-    second_orders: tuple[float, float, float]
-    floor: float
-    slope: float
+    def __init__(self, kernel: Kernel, x: Floats, y: Floats) -> None:
+        n, m = len(x), len(y)
+        xx, yy, (xy, yx) = row_sums(kernel, x), row_sums(kernel, y), margins(kernel, x, y)
+        own_x, own_y = xx + diagonal(kernel, x), yy + diagonal(kernel, y)
+        size = max(np.abs(own_x).max(), np.abs(own_y).max())
+        if size and not 1 / LARGEST_SUM < size < LARGEST_SUM:
+            raise ValueError(
+                f"kernel {kernel!r} gives sums of {size:.0e} on these rows, "
+                "which float64 cannot square; rescale them"
+            )
+        self.unbiased = float(mmd2_from_sums(xx.sum(), xy.sum(), yy.sum(), n, m))
+        self.biased = float(mmd2_from_sums(own_x.sum(), xy.sum(), own_y.sum(), n, m, biased=True))
+        self.influences = 2 * (xx / (n - 1) - xy / m), 2 * (yy / (m - 1) - yx / n)
+        self.first_order = Uncertainty.of(self.influences)
+        self._witness = Uncertainty.of([2 * (own_x / n - xy / m), 2 * (own_y / m - yx / n)])
+        # Copies, as the caller may reuse the arrays before the variance is asked for.
+        chooser = np.random.default_rng(0)
+        self._few = [subsample(rows, SPREAD_ROWS, chooser).copy() for rows in (x, y)]
+        self._kernel = kernel
+
+    @cached_property
+    def second_orders(self) -> tuple[float, float, float]:
+        """The variances that stay when the distributions are equal: in x, between them, in y."""
+        (few_x, few_y), (n, m) = self._few, map(len, self.influences)
+
+        def within(few: Floats, count: int) -> float:
+            squares = np.square(u_centred(matrix(self._kernel, few))).sum()
+            return float(2 * squares / (len(few) * (len(few) - 3)) / (count * (count - 1)))
+
+        between = matrix(self._kernel, few_x, few_y)
+        between -= between.mean(axis=0)
+        between -= between.mean(axis=1, keepdims=True)
+        mean_square = np.square(between).sum() / ((len(few_x) - 1) * (len(few_y) - 1))
+        return within(few_x, n), float(4 * mean_square / (n * m)), within(few_y, m)
+
+    @property
+    def floor(self) -> float:
+        # A subsample can miss rare rows; slope² / 8 is the least that the second order can be.
+        return max(sum(self.second_orders), self._witness_slope**2 / 8)
+
+    @property
+    def slope(self) -> float:
+        # The influences count the second order twice. The rest is signal, which the witness's slope
+        # understates where noise makes up most of its norm.
+        error = self.first_order.standard_error
+        if (signal := error**2 - 2 * self.floor) > 0:
+            return max(self._witness_slope, signal / max(self.unbiased, error))
+        return self._witness_slope
 
     @property
     def standard_error(self) -> float:
@@ -102,44 +144,13 @@ class Estimates:
         t = self.first_order.quantile(confidence)
         return t * float(np.hypot(self.standard_error, t * self.slope / 2))
 
-
-def estimate_with_variance(kernel: Kernel, x: Floats, y: Floats) -> Estimates:
-    """MMD² and its variance, in one pass over the pairs."""
-    n, m = len(x), len(y)
-    xx, yy, (xy, yx) = row_sums(kernel, x), row_sums(kernel, y), margins(kernel, x, y)
-    unbiased = float(mmd2_from_sums(xx.sum(), xy.sum(), yy.sum(), n, m))
-    own_x, own_y = xx + diagonal(kernel, x), yy + diagonal(kernel, y)
-    biased = float(mmd2_from_sums(own_x.sum(), xy.sum(), own_y.sum(), n, m, biased=True))
-    influences = 2 * (xx / (n - 1) - xy / m), 2 * (yy / (m - 1) - yx / n)
-    first, second = Uncertainty.of(influences), _second_orders(kernel, x, y)
-    # The first-order variance is that of the witness's values, which grow as its squared norm.
-    # That norm is of the witness with each row's own term, which is 0 where x and y are the same.
-    witness = Uncertainty.of([2 * (own_x / n - xy / m), 2 * (own_y / m - yx / n)])
-    norm = max(biased, first.standard_error / 100)
-    slope = min(first.standard_error, witness.standard_error) ** 2 / norm if norm > 0 else 0.0
-    # A subsample can miss rare rows; slope² / 8 is the least that the second order can be.
-    floor = max(sum(second), slope**2 / 8)
-    # The influences count the second order twice. The rest is signal, which that slope understates
-    # where noise makes up most of the witness's norm.
-    if (signal := first.standard_error**2 - 2 * floor) > 0:
-        slope = max(slope, signal / max(unbiased, first.standard_error))
-    return Estimates(unbiased, biased, influences, first, second, floor, slope)
-
-
-def _second_orders(kernel: Kernel, x: Floats, y: Floats) -> tuple[float, float, float]:
-    n, m = len(x), len(y)
-    chooser = np.random.default_rng(0)
-    few_x, few_y = (subsample(rows, SPREAD_ROWS, chooser) for rows in (x, y))
-
-    def within(few: Floats, count: int) -> float:
-        mean_square = np.square(u_centred(matrix(kernel, few))).sum() / (len(few) * (len(few) - 3))
-        return float(2 * mean_square / (count * (count - 1)))
-
-    between = matrix(kernel, few_x, few_y)
-    between -= between.mean(axis=0)
-    between -= between.mean(axis=1, keepdims=True)
-    mean_square = np.square(between).sum() / ((len(few_x) - 1) * (len(few_y) - 1))
-    return within(few_x, n), float(4 * mean_square / (n * m)), within(few_y, m)
+    @property
+    def _witness_slope(self) -> float:
+        # The first-order variance is that of the witness's values, which grow as its squared norm.
+        # That norm is of the witness with each row's own term, which is 0 where x and y are equal.
+        error = self.first_order.standard_error
+        norm = max(self.biased, error / 100)
+        return min(error, self._witness.standard_error) ** 2 / norm if norm > 0 else 0.0
 
 
 def u_centred(gram: Floats) -> Floats:

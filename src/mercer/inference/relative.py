@@ -1,10 +1,10 @@
 """Which of two samples is closer to a third?"""
 
 from dataclasses import dataclass
-from math import exp, lgamma
+from math import copysign, exp, hypot, lgamma
 
 from mercer.embedding.influence import ConfidenceInterval, Uncertainty
-from mercer.embedding.interval import Estimates, estimate_with_variance
+from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import prepare
 from mercer.features.files import check_one_model
@@ -60,7 +60,7 @@ def relative_test(
     confidence = as_number(confidence, "confidence", below=1.0)
     check_one_model(reference=reference, a=a, b=b)
     kernel, (reference, a, b) = prepare(kernel, minimum=4, reference=reference, a=a, b=b)
-    to_a, to_b = (estimate_with_variance(kernel, reference, x) for x in (a, b))
+    to_a, to_b = (Estimates(kernel, reference, x) for x in (a, b))
     statistic = to_b.unbiased - to_a.unbiased
     if abs(statistic) <= max(rounding_error(kernel, x, len(x)) for x in (a, b)):
         statistic = 0.0
@@ -70,10 +70,12 @@ def relative_test(
     # Influences count the second order twice. The reference's own pairs are in neither.
     second = sum(to_a.second_orders[1:] + to_b.second_orders[1:])
     variance = max(first.standard_error**2 - second, second)
-    margin = variance**0.5 * first.quantile(confidence)
-    # A small sample that looks close also looks steady, so the test takes the variance of a tie.
-    tied = variance + max(statistic * (_growth(to_a) - _growth(to_b)), 0.0)
-    null = Uncertainty(tied**0.5, first.degrees)
+    # A small sample that looks close also looks steady, so the variance grows on the way to a tie.
+    # The test takes the tie's, and the interval its own end's, so that the two agree.
+    growth = max(copysign(1, statistic) * (_growth(to_a) - _growth(to_b)), 0.0)
+    null = Uncertainty((variance + abs(statistic) * growth) ** 0.5, first.degrees)
+    t = first.quantile(confidence)
+    margin = t * (t * growth / 2 + hypot(t * growth / 2, variance**0.5))
     # No evidence is stronger than the one way in which the rows of a and b can fall fully apart.
     least = exp(max(lgamma(len(a) + 1) + lgamma(len(b) + 1) - lgamma(len(a) + len(b) + 1), -700))
     return RelativeResult(

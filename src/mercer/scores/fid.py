@@ -18,7 +18,7 @@ from mercer.inputs import (
 )
 from mercer.scores.frechet import Fit, Frechet
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
-from mercer.scores.statistics import FeatureStatistics
+from mercer.scores.statistics import FeatureStatistics, common_columns
 
 Side: TypeAlias = tuple[Fit, Floats | None]
 """A Gaussian and the rows behind it. Without rows, it is taken as exact."""
@@ -50,7 +50,7 @@ def fid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
     """
     confidence = as_number(confidence, "confidence", below=1.0)
     opened = open_samples(a=a, b=b)
-    columns = first_column_names(a, b)
+    columns = common_columns(*opened.values()) or first_column_names(a, b)
     sides: dict[str, Side] = {}
     counts = []
     for name, data in opened.items():

@@ -1,10 +1,11 @@
 """KID and CMMD: the squared MMD under two fixed kernels."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from mercer.embedding.interval import estimate_with_variance
+from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import exact_mmd2
 from mercer.embedding.prepare import fit
 from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
@@ -82,12 +83,14 @@ def _score(
     if min(counts) < FEWEST_ROWS:
         value = exact_mmd2(kernel, a, b, biased=biased)
         return Score(name, scale * value, counts, confidence, TOO_FEW_ROWS)
-    found = estimate_with_variance(kernel, a, b)
-    estimate = Estimate(
-        scale * found.unbiased, scale * found.standard_error, scale * found.margin(confidence)
-    )
-    value = found.biased if biased else found.unbiased
-    return Score(name, scale * value, counts, confidence, estimate)
+    found = Estimates(kernel, a, b)
+    value = scale * (found.biased if biased else found.unbiased)
+    return Score(name, value, counts, confidence, partial(_estimate, found, scale, confidence))
+
+
+def _estimate(found: Estimates, scale: float, confidence: float) -> Estimate:
+    figures = found.unbiased, found.standard_error, found.margin(confidence)
+    return Estimate(*(scale * figure for figure in figures))
 
 
 def _rows(a: Data, b: Data) -> list[Floats]:

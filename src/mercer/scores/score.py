@@ -45,8 +45,8 @@ class Score:
     value: float
     counts: tuple[int | None, int | None]
     confidence: float
-    _estimator: Callable[[], Estimate] | Estimate | str = field(repr=False)
-    """The estimate, a function that gives it on first use, or why there is none."""
+    _estimator: Callable[[], Estimate] | str = field(repr=False)
+    """A function that gives the estimate on first use, or why there is none."""
 
     def __float__(self) -> float:
         return self.value
@@ -72,7 +72,7 @@ class Score:
     def _estimate(self) -> Estimate:
         if isinstance(self._estimator, str):
             raise ValueError(f"this {self.name} has a value alone: {self._estimator}")
-        return self._estimator() if callable(self._estimator) else self._estimator
+        return self._estimator()
 
 
 TOO_FEW_ROWS = f"an interval needs at least {FEWEST_ROWS} rows in each sample"

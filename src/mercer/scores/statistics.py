@@ -19,7 +19,16 @@ from mercer.features.files import (
     common_model,
     model_of,
 )
-from mercer.inputs import Data, Floats, as_rows, check_same_width, is_dask
+from mercer.inputs import (
+    Data,
+    Floats,
+    Names,
+    as_rows,
+    check_same_width,
+    column_key,
+    column_names,
+    is_dask,
+)
 
 CHUNK_CELLS = 1 << 21
 
@@ -38,6 +47,8 @@ class FeatureStatistics:
         As `rows.mean(0)` and `numpy.cov(rows.T)`.
     model
         The model behind the features, where they record it.
+    columns
+        The first table's column names, by which later tables are matched.
 
     Examples
     --------
@@ -49,6 +60,7 @@ class FeatureStatistics:
     def __init__(self, rows: Data = None) -> None:
         self.count: int | None = 0
         self.model: Model | None = None
+        self.columns: Names = None
         self.mean: Floats = np.zeros(0)
         # Only the lower triangle is kept up, in the column order that BLAS updates in place.
         self._scatter: Floats = np.zeros((0, 0))
@@ -60,14 +72,18 @@ class FeatureStatistics:
 
     def update(self, batch: Data) -> Self:
         """Take in more rows. A 1-D batch is one column, so give a single row as `row[None]`."""
+        columns = self.columns or column_names(batch)
         if is_dask(batch):
             from mercer.scores.cluster import gather_statistics
 
-            vars(self).update(vars(self + gather_statistics(batch, "batch", minimum=0)))
-            return self
-        rows = as_rows(batch, "batch", minimum=0)
-        self._admit(rows, model_of(batch))
-        return self.add_checked(rows)
+            gathered = gather_statistics(batch, "batch", minimum=0, columns=columns)
+            vars(self).update(vars(self + gathered))
+        else:
+            rows = as_rows(batch, "batch", minimum=0, columns=columns)
+            self._admit(rows, model_of(batch))
+            self.add_checked(rows)
+        self.columns = columns
+        return self
 
     def add_checked(self, rows: Floats) -> Self:
         """`update`, for rows that are known to be finite and of the right width."""
@@ -83,12 +99,18 @@ class FeatureStatistics:
         return self
 
     def __add__(self, other: "FeatureStatistics") -> Self:
+        if not isinstance(other, FeatureStatistics):
+            return NotImplemented
         pooled = copy.deepcopy(self)
+        pooled.columns = common_columns(self, other)
         if other.count != 0:
             pooled._admit(other.mean[None], other.model)
             pooled._add_products(pooled._move_mean(other.mean, other._known_count())[None])
             pooled._scatter += other._scatter
         return pooled
+
+    def __radd__(self, other: int) -> Self:
+        return copy.deepcopy(self) if other == 0 else NotImplemented  # sum() starts from 0
 
     @property
     def covariance(self) -> Floats:
@@ -104,7 +126,8 @@ class FeatureStatistics:
     def save(self, path: Location) -> None:
         """Write the `.npz` of `mu` and `sigma` that pytorch-fid reads, with the count and model."""
         model = self.model and asdict(self.model)
-        record = json.dumps({"format_version": FORMAT_VERSION, "count": self.count, "model": model})
+        facts = {"count": self.count, "model": model, "columns": self.columns}
+        record = json.dumps({"format_version": FORMAT_VERSION} | facts)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.savez(file, mu=self.mean, sigma=self.covariance, mercer=record)
 
@@ -122,6 +145,7 @@ class FeatureStatistics:
                     check_version(record["format_version"])
                     statistics.count = record["count"]
                     statistics.model = record["model"] and Model(**record["model"])
+                    statistics.columns = record["columns"] and tuple(record["columns"])
             _check_covariance(covariance, mean.size)
         except (BadZipFile, KeyError, TypeError, ValueError) as error:
             raise ValueError(
@@ -158,6 +182,17 @@ class FeatureStatistics:
 
     def _add_products(self, rows: Floats) -> None:
         self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
+
+
+def common_columns(*samples: Data) -> Names:
+    """The column names of the statistics among `samples`, which must all have them in one order."""
+    orders = [one.columns for one in samples if isinstance(one, FeatureStatistics) and one.columns]
+    if len({tuple(map(column_key, names)) for names in orders}) > 1:
+        raise ValueError(
+            "the statistics come from tables whose columns differ in name or order; "
+            "select the same columns, in one order, in each"
+        )
+    return next(iter(orders), None)
 
 
 def _check_covariance(sigma: Floats, width: int) -> None:
