@@ -32,12 +32,19 @@ def test_too_few_rows_state_the_minimum(rows):
         ([[1, 2], [3]], "all of one length"),
         ([["a", "b"], ["c", "d"]], "real numbers"),
         (np.ones((4, 2), complex), "real numbers"),
+        ("rows.csv", "read the file first"),
         (pd.DataFrame({"a": [1, 2], "b": ["u", "v"]}), "column 'b' of x is not numeric"),
     ],
 )
 def test_bad_input_names_its_cause(x, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mercer.mmd2(x, np.ones((4, 2)))
+
+
+@pytest.mark.filterwarnings("ignore::polars.exceptions.PerformanceWarning")
+def test_a_lazy_table_is_to_be_collected():
+    with pytest.raises(TypeError, match="collect it first"):
+        mercer.mmd2(pl.LazyFrame({"a": [1, 2]}), [1, 2])
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])

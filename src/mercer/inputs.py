@@ -1,5 +1,6 @@
 """The checks that public functions run once, so that the layers below can trust their input."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -43,10 +44,16 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     if is_table(data):
         if is_dask(data):
             raise TypeError(f"{name} is a Dask table, and is needed in memory; compute it first")
+        if hasattr(type(data), "collect"):
+            raise TypeError(f"{name} is a lazy table, and is needed in memory; collect it first")
         data = _table_to_array(data, name, columns)
     elif hasattr(data, "detach"):
         tensor = data.detach().cpu()
         data = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    elif isinstance(data, str | os.PathLike):
+        raise TypeError(
+            f"{name} must be rows of numbers, not a path or a text; read the file first"
+        )
     elif hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:
@@ -62,7 +69,7 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     if array.ndim not in (1, 2):
         raise ValueError(
             f"{name} has {array.ndim} dimensions; give a vector, or a matrix with one row per "
-            f"observation, as in {name}.reshape(len({name}), -1)"
+            "observation, as in array.reshape(len(array), -1)"
         )
     if array.ndim == 2 and array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")

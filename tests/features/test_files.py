@@ -57,3 +57,10 @@ def test_pickled_objects_are_never_loaded(saved):
     np.save(saved, np.array([{}, {}]))
     with pytest.raises(ValueError, match="one array of numbers"):
         load_features(saved)
+
+
+def test_loaded_features_outlive_a_rewrite_of_their_file(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((5, 3)))
+    features = load_features(tmp_path / "a.npy")
+    np.save(tmp_path / "a.npy", np.zeros((5, 3)))
+    assert features.values.all()

@@ -82,3 +82,18 @@ def test_only_images_and_recorded_features_are_feature_sources(tmp_path, picture
     Features(np.ones((2, 2)), "", Model("m", "image", "0")).save(tmp_path / "recorded.npy")
     names = ["pictures", "recorded.npy", "bare.npy", "parts", "absent.txt"]
     assert [name for name in names if is_feature_source(tmp_path / name)] == names[:2]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [('"hi"', True), ('{"text": "a \\"b\\""}', True), ('{"text": "hi", "stars": 4}', False)],
+)
+def test_json_lines_are_texts_unless_they_have_more_fields(tmp_path, line, expected):
+    (tmp_path / "a.jsonl").write_text(f"{line}\n" * 3)
+    assert is_feature_source(tmp_path / "a.jsonl") == expected
+
+
+def test_features_saved_as_text_are_not_embedded_as_prose(tmp_path):
+    (tmp_path / "a.txt").write_text("1.5e-01 -2.0e+00\n3,4\n")
+    with pytest.raises(ValueError, match="holds numbers"):
+        open_source(tmp_path / "a.txt")

@@ -1,6 +1,7 @@
 """From a folder of images, a file of texts or a feature file to features."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache as once
 from itertools import islice
 from pathlib import Path
@@ -53,7 +54,9 @@ def load_features(
     (5, 3)
     """
     options: dict[str, Any] = {"weights": weights, "batch_size": batch_size, "cache": cache}
-    return load_matching([path], model=model, **options)[0]
+    (features,) = load_matching([path], model=model, **options)
+    # A copy: values that are mapped from a file would change, or crash, once it is rewritten.
+    return replace(features, values=np.array(features.values))
 
 
 def load_matching(

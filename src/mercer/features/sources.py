@@ -16,6 +16,9 @@ IMAGE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 TEXT_SUFFIXES = (".txt", ".jsonl")
+# A JSON string, or an object with a "text" and nothing else. More fields make a table.
+ONLY_A_TEXT = re.compile(r'\ufeff?\s*("|\{\s*"text"\s*:\s*"(\\.|[^"\\])*"\s*\})')
+ONLY_NUMBERS = re.compile(r"[-+.,;\d\seE]+")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def is_feature_source(location: Location) -> bool:
             return read_features(path).model is not None
         except ValueError:
             return False
+    if path.suffix.lower() == ".jsonl":
+        return bool(ONLY_A_TEXT.match(_decoded_prefix(path)[1]))
     return path.suffix.lower() == ".txt" and _is_prose(path)
 
 
@@ -103,6 +108,8 @@ def _texts(path: Path) -> Source:
     )
     if not texts:
         raise ValueError(f"{path} has no texts; put one on each line")
+    if not is_json and all(map(ONLY_NUMBERS.fullmatch, texts)):
+        raise ValueError(f"{path} holds numbers, not texts; save features with numpy.save, as .npy")
     return Source(path, "text", texts)
 
 
