@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT
-from conditional_problems import ALTERNATIVES, NULLS
+from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
 from textbook import within_two_errors
 
 import mercer

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from independence_problems import NULLS
+from benchmarks.simulations.independence_problems import NULLS
 from textbook import within_two_errors
 
 from mercer import independence_test

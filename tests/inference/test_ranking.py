@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from independence_problems import awkward_table
+from benchmarks.simulations.independence_problems import awkward_table
 from textbook import within_two_errors
 
 from mercer import dependence
