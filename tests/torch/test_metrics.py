@@ -60,3 +60,13 @@ def test_images_and_other_widths_are_refused_at_once(samples):
         metric.update(torch.zeros(2, 3, 8, 8), real=False)
     with pytest.raises(ValueError, match="same number of columns"):
         metric.update(torch.zeros(2, 3), real=False)
+
+
+def test_a_collection_takes_each_batch_once(rng):
+    real, fake = torch.from_numpy(rng.normal(size=(2, 40, 3)))
+    metrics = MetricCollection([FID(), KID()])
+    metrics.update(real, real=True)
+    metrics(fake[:15], real=False)
+    metrics.update(fake[15:30], real=False)
+    metrics(fake[30:], real=False)
+    assert [metric.result().counts for metric in metrics.values()] == [(40, 40)] * 2

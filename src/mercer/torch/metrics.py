@@ -54,6 +54,8 @@ class FeatureMetric(Metric):
 
     def forward(self, features: Data, real: bool) -> None:
         """The same as `update`: a batch is all real or all generated, so it has no score."""
+        # The metrics of a collection share their lists, and each is called with the batch.
+        self.real_features, self.fake_features = list(self.real_features), list(self.fake_features)
         self.update(features, real)
 
     def compute(self) -> torch.Tensor:
