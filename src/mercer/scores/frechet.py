@@ -102,7 +102,10 @@ class Frechet:
 
 
 def _factorise(statistics: FeatureStatistics) -> Floats:
-    """Cholesky's factor with pivots, which stops at the covariance's rank."""
+    """Cholesky's factor. Near a singular covariance it takes pivots, and stops at the rank."""
+    lower, failed = linalg.lapack.dpotrf(statistics.lower_covariance(), lower=1, overwrite_a=1)
+    if not failed and lower.diagonal().min() > 1e-4 * lower.diagonal().max():
+        return np.asarray(lower.T)
     lower, pivots, rank, _ = linalg.lapack.dpstrf(
         statistics.lower_covariance(), lower=1, overwrite_a=1
     )
