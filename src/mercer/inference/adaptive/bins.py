@@ -113,7 +113,7 @@ class _Feistel:
         for table in self.rounds:
             left += table[right]
             left, right = right, left - side * (left >= side)
-        return left * side + right
+        return np.asarray(left * side + right)
 
 
 def _equal_bins(n: int, m: int) -> tuple[int, int, int]:

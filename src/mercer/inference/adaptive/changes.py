@@ -49,7 +49,7 @@ def find_changes(histograms: Histograms, counts: Floats, splits: Splits) -> Chan
         return _changes(histograms.smooth[own], counts[:, own], splits)
 
     each, signed, locations = zip(*run(block, range(0, counts.shape[1], step)), strict=True)
-    return Changes(np.vstack(each), sum(signed), sum(locations))
+    return Changes(np.vstack(each), np.sum(signed, axis=0), np.sum(locations, axis=0))
 
 
 def _changes(smooth: Floats, counts: Floats, splits: Splits) -> Changes:

@@ -14,7 +14,7 @@ from mercer.inference.adaptive.combine import Family
 from mercer.inference.adaptive.features import Features, Sums
 from mercer.inference.adaptive.pilot import draw_pilot
 from mercer.inference.adaptive.splits import Splits
-from mercer.inference.adaptive.views import column_views, kernel_views, pair_views, summary_views
+from mercer.inference.adaptive.views import all_views
 from mercer.inputs import Floats, Integers
 
 FEWEST_ROWS = 2
@@ -90,11 +90,6 @@ def _sum_batch(features: Features, dealer: Dealer, batch: Batch) -> tuple[Intege
 
 def _evidence(features: Features, sums: Sums, names: list[str], splits: Splits) -> Evidence:
     changes = find_changes(features.columns, sums.columns, splits)
-    means, pairs = (splits.scores(splits.centre(one)) ** 2 for one in (sums.points, sums.products))
-    families = (
-        *column_views(names, changes, means, features.scaling.owners),
-        *pair_views(names, pairs, features.products.columns),
-        *kernel_views(features, sums, splits),
-        *summary_views(features, sums, splits),
-    )
+    pairs = splits.scores(splits.centre(sums.products)) ** 2
+    families = tuple(all_views(features, sums, splits, names, changes, pairs))
     return Evidence(features, families, changes.each, pairs)

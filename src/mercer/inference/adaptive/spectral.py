@@ -14,6 +14,7 @@ LANDMARKS = 192
 COVARIANCE_ROWS = 2048
 MOST_BANDWIDTHS = 7
 RIDGES = (1e-1, 1e-2, 1e-3)
+"""The range of ridges worth trying for a witness."""
 # Added to the landmarks' Gram matrix, so that its inverse does not magnify float32's rounding.
 JITTER = 1e-3
 
@@ -36,8 +37,8 @@ class Spectrum:
 
         Power 1 levels the components above the ridge. Power 2 singles out those near it.
         """
-        weights = (self.variances + ridge * self.variances.sum()) ** -power
-        return weights / (weights @ self.variances)
+        weights: Floats = (self.variances + ridge * self.variances.sum()) ** -power
+        return weights / float(weights @ self.variances)
 
     def resolves(self, ridge: float, rows: float) -> bool:
         """Whether the components above the ridge are few beside the rows and the landmarks."""
@@ -47,7 +48,7 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False)
 class KernelFeatures:
-    """Landmarks, and a spectrum for each bandwidth, widest first. None if all points are equal."""
+    """Landmarks, and a spectrum for each bandwidth, widest first. Equal points have none."""
 
     landmarks: Floats
     spectra: tuple[Spectrum, ...]
@@ -56,6 +57,7 @@ class KernelFeatures:
     def fit(cls, points: Floats, *, landmarks: int = LANDMARKS) -> Self:
         """Fit to scaled rows in random order. The first distinct ones become the landmarks."""
         points = points[:COVARIANCE_ROWS]
+        # Adding 0 turns −0 into 0.
         distinct = list({point.tobytes(): row for row, point in enumerate(points + 0)}.values())
         chosen = points[distinct[:landmarks]].astype(np.float64)
         between = squared_distances(chosen, chosen)

@@ -12,16 +12,16 @@ from mercer.inference.adaptive.changes import Changes, find_changes
 from mercer.inference.adaptive.combine import Family, log_mean_exp
 from mercer.inference.adaptive.features import Features, Sums
 from mercer.inference.adaptive.splits import Splits
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats
 
 # For each bandwidth, widest first, the weights of four views: the strong components, all down to
 # 1% of the variance, the faint ones alone, and the witness function around any one landmark.
 LADDER = (
-    (0.07, 0.07, 0.01, 0),
-    (0.03, 0.04, 0.005, 0),
-    (0.03, 0.015, 0.035, 0),
-    (0.04, 0.07, 0.07, 0.01),
-    (0.07, 0.015, 0.05, 0.015),
+    (0.08, 0.06, 0.01, 0),
+    (0.03, 0.035, 0.005, 0),
+    (0.02, 0.015, 0.08, 0),
+    (0.03, 0.14, 0.045, 0),
+    (0.14, 0.03, 0.03, 0.01),
     (0.03, 0, 0.01, 0.025),
     (0.01, 0, 0, 0.01),
 )
@@ -38,43 +38,45 @@ LADDER_ON_A_LINE = (
 FAINT = 0.002
 
 
-def column_views(
-    names: Sequence[str], changes: Changes, means: Floats, owners: Integers
+def all_views(
+    features: Features,
+    sums: Sums,
+    splits: Splits,
+    names: Sequence[str],
+    changes: Changes,
+    pairs: Floats,
 ) -> Iterator[Family]:
-    """One column, then all together. `means` are the coordinates' squared z-scores."""
-    best = names[changes.each[:, 0].argmax()]
+    """Every family, those first that say most about where a difference is."""
+    means = splits.scores(splits.centre(sums.points)) ** 2
+    summaries = find_changes(features.summary_cells, sums.summaries, splits).each
+    centre, mahalanobis, isolation, *axes = features.summaries.names
+    # With few coordinates, a view of them together mostly repeats the others.
+    several = 1 - 1 / max(len(means), 1)
+
+    best = names[int(changes.each[:, 0].argmax())]
     yield _view(f"column {best!r}", log_mean_exp(changes.each), 0.05)
     if len(means):
-        best = names[owners[means[:, 0].argmax()]]
+        best = names[features.scaling.owners[means[:, 0].argmax()]]
         yield _view(f"column {best!r}", _any_of(means), 0.04)
-    if len(means) > 1:
-        shift, stretch = changes.signed**2 / len(names)
-        yield _view("the locations of many columns", changes.locations / len(names), 0.045)
-        yield _view("the means of many columns", means.mean(0), 0.05)
-        yield _view("a common shift of the columns", shift, 0.01)
-        yield _view("a common change in the columns' spreads", stretch, 0.03)
-
-
-def pair_views(names: Sequence[str], pairs: Floats, columns: Integers) -> Iterator[Family]:
-    """One correlation, then all together. `pairs` are their squared z-scores."""
+    if several:
+        locations, (shift, stretch) = changes.locations / len(names), changes.signed**2 / len(names)
+        yield _view("the locations of many columns", locations, 0.045 * several)
+        yield _view("the means of many columns", means.mean(0), 0.05 * several)
+        yield _view("a common shift of the columns", shift, 0.01 * several)
+        yield _view("a common change in the columns' spreads", stretch, 0.03 * several)
     if len(pairs):
-        a, b = (names[column] for column in columns[pairs[:, 0].argmax()])
-        yield _view(f"the dependence between {a!r} and {b!r}", _any_of(pairs), 0.02)
-        yield _view("the correlations of many columns", pairs.mean(0), 0.025)
+        a, b = (names[column] for column in features.products.columns[pairs[:, 0].argmax()])
+        yield _view(f"the dependence between {a!r} and {b!r}", _any_of(pairs), 0.02 * several)
+        yield _view("the correlations of many columns", pairs.mean(0), 0.025 * several)
+    yield from _kernel_views(features, sums, splits)
+    yield _view(isolation, summaries[2], 0.01)
+    if several:
+        yield _view(centre, summaries[0], 0.025 * several)
+        yield _view(mahalanobis, summaries[1], 0.035 * several)
+        yield Family(axes, summaries[3:], 0.01 * several)
 
 
-def summary_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
-    """Distances and principal components. On a line, all but isolation repeat the column."""
-    each = find_changes(features.summary_cells, sums.summaries, splits).each
-    names = features.summaries.names
-    yield _view(names[2], each[2], 0.01)
-    if sums.points.shape[1] > 1:
-        yield _view(names[0], each[0], 0.025)
-        yield _view(names[1], each[1], 0.035)
-        yield Family(names[3:], each[3:], 0.01)
-
-
-def kernel_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
+def _kernel_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Family]:
     """Whole rows at each bandwidth, through each filter of its principal components."""
     spectra = features.kernels.spectra
     ladder = LADDER if sums.points.shape[1] > 1 else LADDER_ON_A_LINE
