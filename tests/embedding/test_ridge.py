@@ -77,6 +77,14 @@ def test_chosen_ridge_does_not_let_the_fit_swing_at_outlying_rows(rng):
     assert np.mean((fit(new_x) - np.abs(new_x[:, :1])) ** 2) < np.var(y) / 2
 
 
+def test_error_with_landmarks_counts_a_lone_outlier_among_many_rows(rng):
+    x, y = waves(rng, 20_000, 2)
+    x[-1] = 7.0
+    options = {"ridge": np.array([1e-11]), "landmarks": x[:100]}
+    with_it, without = (fit_ridge(Gaussian(3.0), x[:n], y[:n], **options) for n in (None, -1))
+    assert with_it.error > 1.5 * without.error
+
+
 @pytest.mark.parametrize("ridge", [1e-2, 3e-7, 1e-10])
 @pytest.mark.parametrize("bandwidth", [0.05, 4.0])
 def test_refining_a_single_precision_factor_loses_nothing(rng, monkeypatch, ridge, bandwidth):

@@ -14,9 +14,9 @@ from scipy import linalg
 from mercer.embedding.nystrom import Basis, Sums, solve_lower
 from mercer.embedding.smoother import RIDGES, Smoother, as_shares, spectrum
 from mercer.engine.reductions import matrix, product
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import spaced
+from mercer.kernels.dense import central_row, squared_norms
 
 Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
@@ -25,7 +25,7 @@ Ridge: TypeAlias = float | Floats | None
 LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-11
 # From this many rows for each right-hand side, refining is quicker than a factor in float64.
 REFINE_FROM = 1500
-LEVERAGE_ROWS = 4096
+OUTER_ROWS, INNER_ROWS = 1024, 3072
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +74,8 @@ def fit_ridge(
         fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, units, keep_factors)
     else:
         basis = Basis.among(kernel, landmarks, ridge=0.0 if ridge is None else float(np.min(ridge)))
-        sample = spaced(x, LEVERAGE_ROWS), spaced(shares, LEVERAGE_ROWS)
         sums = basis.sums(x, targets, weights)
-        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=intercept, units=units)
+        fit = fit_sums(basis, sums, (x, shares), ridge=ridge, intercept=intercept, units=units)
     factors = fit.factors if keep_factors else ()
     return replace(fit, intercept=fit.intercept + offset, factors=factors)
 
@@ -92,7 +91,7 @@ def fit_sums(
 ) -> RidgeFit:
     """Nyström's fit, from `basis.sums` added over all the rows.
 
-    `sample` is a few thousand of the rows, and the share that each has of all the weight.
+    `sample` is the rows, or a uniform sample of them, and the share of all weight that each has.
     """
     total = sums.squares[-1, -1]
     covariance = basis.whiten(basis.whiten(sums.squares[:-1, :-1]).T) / total
@@ -108,11 +107,15 @@ def fit_sums(
         gains = values / (values + ridges[:, None])
         explained = (gains * (2 - gains)) @ ((vectors.T @ cross) ** 2 / values[:, None])
         residual = np.maximum(spread - level**2 - explained, 1e-14 * spread)
+        chosen, counts = _telling_rows(sample[0])
         axes = solve_lower(basis.factor, vectors, transposed=True)
-        squares = (matrix(basis.kernel, sample[0], basis.landmarks) @ axes - mean @ vectors) ** 2
-        leverages = sample[1][:, None] * (intercept + squares @ (gains / values).T)
+        squares = (
+            matrix(basis.kernel, sample[0][chosen], basis.landmarks) @ axes - mean @ vectors
+        ) ** 2
+        leverages = sample[1][chosen, None] * (intercept + squares @ (gains / values).T)
         average = (intercept + gains.sum(axis=1)) / sums.count
-        ridges, error = _best(ridges, residual * _inflation(leverages, average)[:, None] / units**2)
+        inflation = _inflation(leverages, counts, average)
+        ridges, error = _best(ridges, residual * inflation[:, None] / units**2)
     np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
@@ -121,14 +124,23 @@ def fit_sums(
     return RidgeFit(*parts, float(ridges[0]), error, (basis.factor, factor))
 
 
-def _inflation(leverages: Floats, average: Floats) -> Floats:
+def _telling_rows(x: Floats) -> tuple[Integers, Floats]:
+    """The outermost rows and a sample of the others, and how many rows each stands for."""
+    order = np.argsort(-squared_norms(x - central_row(x)))
+    outer, rest = order[:OUTER_ROWS], order[OUTER_ROWS:]
+    inner = rest[:: -(-len(x) // INNER_ROWS)]
+    counts = np.repeat([1.0, len(rest) / max(1, len(inner))], [len(outer), len(inner)])
+    return np.append(outer, inner), counts
+
+
+def _inflation(leverages: Floats, counts: Floats, average: Floats) -> Floats:
     """The expected ratio of leave-one-out error to training error: mean(1 / (1 − h)) / (1 − h̄).
 
     Generalised cross-validation takes every leverage h to be the average, and so cannot see that a
     small λ lets the fit swing wildly near outlying rows.
     """
     spare = np.maximum(1 - average, 1e-9)
-    uneven = np.mean((leverages - average) ** 2 / np.maximum(1 - leverages, 1e-9), axis=0)
+    uneven = counts @ ((leverages - average) ** 2 / np.maximum(1 - leverages, 1e-9)) / counts.sum()
     return np.asarray((1 + uneven / spare) / spare**2)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_rows, stand_in
 from mercer.embedding.nystrom import Basis, Sums
-from mercer.embedding.ridge import LEVERAGE_ROWS, Ridge, RidgeFit, fit_sums
+from mercer.embedding.ridge import Ridge, RidgeFit, fit_sums
 from mercer.engine.cluster import map_on_workers, mercer_map, reduce_on_workers, total
 from mercer.inputs import Data, Floats, column_names
 from mercer.kernels.base import Kernel
@@ -52,8 +52,7 @@ class Pilot(Training):
         sum_block = partial(_sum_block, basis, scaling, offset)
         sums = reduce_on_workers(sum_block, blocks(*self.every), _total)
         assert sums is not None
-        few = slice(LEVERAGE_ROWS)
-        sample = scaling(self.x[few]), self.weights[few] / sums.squares[-1, -1]
+        sample = scaling(self.x), self.weights / sums.squares[-1, -1]
         fit = fit_sums(
             basis, sums, sample, ridge=ridge, intercept=options["intercept"], units=self.units
         )

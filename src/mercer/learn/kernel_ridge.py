@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
+
 from mercer.inputs import Data, is_dask
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.dense import central_row
@@ -13,7 +15,7 @@ from mercer.learn.base import (
     generator,
 )
 from mercer.learn.rows import RowRegressor
-from mercer.learn.scaling import Scaling
+from mercer.learn.scaling import Scaling, near_range
 from mercer.learn.training import Training
 from mercer.learn.tuning import tune
 
@@ -80,11 +82,13 @@ class KernelRidge(RowRegressor):
         data, ridge, landmarks = self._checked(X, y, sample_weight, rng, gather)
         if self.kernel is None:
             self._scaling, self.kernel_ = tune(data, ridge, landmarks)
+            self._limits = near_range(data.y)
         else:
             self.kernel_ = as_kernel(self.kernel).fitted(data.x)
             # With an intercept, Linear and Energy fit alike about any origin, and round less here.
             movable = self.fit_intercept and self.kernel_.origin_free
             self._scaling = Scaling(central_row(data.x) if movable else 0.0)
+            self._limits = np.array([-np.inf, np.inf])
         self._fit = data.solve(
             self.kernel_,
             ridge,
@@ -102,4 +106,4 @@ class KernelRidge(RowRegressor):
 
             return predict(self, X)
         points = self._points(X)
-        return self._fit(points).reshape(len(points), *self._shape)
+        return np.clip(self._fit(points), *self._limits).reshape(len(points), *self._shape)

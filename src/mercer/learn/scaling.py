@@ -38,9 +38,7 @@ class Scaling:
         trimmed = np.clip(few, few[tail], few[-1 - tail]) - centre
         spread = np.where(trimmed.any(axis=0), trimmed, few - centre).std(axis=0)
         varies = spread > np.maximum(4 * np.finfo(float).eps * np.abs(centre), 1e-300)
-        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
-        margin = high - low
-        return cls(centre, varies / np.where(varies, spread, 1), low - margin, high + margin)
+        return cls(centre, varies / np.where(varies, spread, 1), *near_range(rows))
 
     def taming(self, rows: Floats) -> Self | None:
         """The standard scaling with long tails drawn in, or None if no column has one."""
@@ -64,3 +62,9 @@ class Scaling:
             points[:, self.tamed] = self.knees * np.arcsinh(points[:, self.tamed] / self.knees)
         points *= self.scales
         return points
+
+
+def near_range(rows: Floats) -> Floats:
+    """Each column's least and greatest value, moved outwards by the distance between them."""
+    low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+    return np.array([low - (high - low), high + (high - low)])

@@ -7,6 +7,7 @@ import numpy as np
 
 from mercer.embedding.relevance import UNIT, column_scales
 from mercer.embedding.ridge import Ridge, fit_ridge
+from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Gaussian, Matern
@@ -14,13 +15,14 @@ from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
 
 RELEVANCE_ROWS, RELEVANCE_LANDMARKS = 4096, 192
-SEARCH_ROWS, SEARCH_LANDMARKS = 8192, 1024
+SEARCH_ROWS, SEARCH_LANDMARKS = 8192, 640
 MOST_STEPS = 6
 # Under this many rows to a column, scales that differ freely can fit the noise.
 SCARCE_ROWS, FOLDS = 20, 3
 SPREADS = (0.05, 0.6, 2.0)
 
 
+@single_blas_thread()  # NumPy's and SciPy's idle threads would slow each other's small products
 def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, Kernel]:
     """The scaling and kernel with the least cross-validated error, on a sample of many rows."""
     count = min(landmarks or SEARCH_LANDMARKS, SEARCH_LANDMARKS)
@@ -39,7 +41,7 @@ def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, 
     smooth = _descend(Gaussian, 1.0, 1.5, lambda kernel: error(scaling, kernel))
     rough = _descend(Matern, 2.0, 2.5, lambda kernel: error(scaling, kernel))
     # Away from the data a Gaussian fit swings more, so it has to be clearly better.
-    return scaling, smooth if error(scaling, smooth) < 0.99 * error(scaling, rough) else rough
+    return scaling, smooth if error(scaling, smooth) < 0.97 * error(scaling, rough) else rough
 
 
 def _weighed(scaling: Scaling, data: Training) -> Scaling:
