@@ -111,10 +111,13 @@ def test_a_bad_part_is_named_and_there_is_no_verdict(
     assert printed.err.count("\n") == 1
 
 
-def test_an_unreachable_scheduler_gives_one_message(parts, capsys, monkeypatch):
+@pytest.mark.parametrize("listens", [False, True], ids=["closed", "silent"])
+def test_an_unreachable_scheduler_gives_one_message(parts, capsys, monkeypatch, listens):
     monkeypatch.setattr("mercer.engine.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
+        if listens:
+            deaf.listen()
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert main(["compare", "a", "b.parquet", "--scheduler", address]) == 2
     [message] = capsys.readouterr().err.splitlines()

@@ -1,5 +1,6 @@
 """Dask's workers in place of threads. Scheduling, retries and transport are Dask's own."""
 
+# mypy: allow-untyped-calls
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -68,6 +69,8 @@ def mercer_combine(combine: Callable[[Iterable[T]], T], results: list[T]) -> T:
 @contextmanager
 def connected(address: str) -> Iterator[int]:
     """Meanwhile, Dask's work goes to the scheduler at `address`. Yields its number of workers."""
+    import asyncio
+
     try:
         from distributed import Client
     except ImportError as error:
@@ -75,14 +78,25 @@ def connected(address: str) -> Iterator[int]:
             'a scheduler needs Dask; in a clone of Mercer, run: pip install ".[dask]"'
         ) from error
     try:
-        client: Any = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
+        # A client would wait for ever on a port that opens but says nothing, as the dashboard's.
+        asyncio.run(asyncio.wait_for(_greet(address), CONNECT_SECONDS))
+        client: Any = Client(address, timeout=CONNECT_SECONDS)
+    except Exception as error:  # what another kind of server says can fail in any way
+        cause = str(error) or f"nothing in {CONNECT_SECONDS} s"
         raise ConnectionError(
-            f"no Dask scheduler answers at {address!r} ({error}); give the address that "
+            f"no Dask scheduler answers at {address!r} ({cause}); give the address that "
             "`dask scheduler` printed, as in tcp://HOST:8786"
         ) from error
     with client:
         yield len(client.nthreads())
+
+
+async def _greet(address: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    link = await connect(address, **Security().get_connection_args("client"))
+    await link.close()
 
 
 def _listed(function: Callable[..., T], *arguments: Any) -> list[T]:
