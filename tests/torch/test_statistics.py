@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -149,6 +150,17 @@ def test_second_derivatives_of_roots_are_right_or_refused(kernel, device):
     y.data[0] = x.data[0]
     with pytest.raises(ValueError, match="second derivative where two rows coincide"):
         torch.autograd.grad(mercer.mmd2(x, y, kernel=kernel), x, create_graph=True)
+
+
+def test_second_derivatives_under_laplace_are_right_or_refused(device):
+    mmd2 = partial(mercer.mmd2, kernel=mercer.Laplace(2.0))
+    with suppress(NotImplementedError):  # older versions of PyTorch lack them for cdist
+        assert gradgradcheck(mmd2, draw(device, (5, 2), (4, 2)))
+
+
+def test_equal_rows_give_exactly_zero(device):
+    x = torch.ones(9, 2, device=device)
+    assert mercer.mmd2(x[:5], x[5:]) == mercer.hsic(x, x.cumsum(0), normalize=True) == 0
 
 
 @each_kernel

@@ -72,6 +72,8 @@ def mmd2(
             sums = (1, 0, 0), (0, 1, 0), (0, 0, 1)
             xx, xy, yy = (mmd2_from_sums(*one, n, m, biased=biased) for one in sums)
             value = Contrast(gram, x.shape[0], xx, xy, yy, counts, biased, often).of(x, y)
+    if gram.cloud.largest_norm == 0:  # all rows are equal, and what is left is rounding
+        value = value - value.detach()
     if strict:
         _refuse_overflow(value, gram)
     return value.to(dtype)

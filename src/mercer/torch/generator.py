@@ -17,7 +17,7 @@ from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.formulas import MultiScale
 from mercer.torch import storage
 from mercer.torch.layout import Layout
-from mercer.torch.networks import Critic, Network, centre_and_scale, noise_size_of
+from mercer.torch.networks import Critic, Network, noise_size_of
 from mercer.torch.sampler import Sampler
 from mercer.torch.training import ROUND, History, Training, seeded
 
@@ -42,8 +42,9 @@ class MMDGenerator:
         Compare `features(rows)` instead of the rows. It stays fixed unless `adversarial`.
     adversarial : bool
         Train `features`, or a critic built for the purpose, to raise the MMD² (MMD-GAN).
+        The network descends that and the rows' own MMD² together.
     kernel : kernel or function, default `MultiScale()`
-        It is fitted once, to the data or their fixed features.
+        It is fitted once, to the data or their fixed features. A critic has its own.
     max_steps, patience : int
         A tenth of the rows is held out. Training stops once their MMD² has not fallen for
         `patience` checks, 100 steps apart. None never stops early.
@@ -221,7 +222,7 @@ class MMDGenerator:
         with seeded(rows, seed):
             network, features = self.network, self.features
             if network is None:
-                network = Network(layout.shape, *([] if layout.coding else centre_and_scale(rows)))
+                network = Network(layout.shape, None if layout.coding else rows)
             if features is None:
                 features = Critic(rows) if self.adversarial else nn.Identity()
         is_plain = self.network is None and not self.adversarial

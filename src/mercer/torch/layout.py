@@ -1,5 +1,6 @@
 """The data as the tensor that a network imitates, and a network's outputs as data again."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ class Layout:
     def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor]:
         """The layout, and the rows to imitate. Only vectors and tables can be `coded`."""
         shape = () if is_table(data) else tuple(getattr(data, "shape", ()))[1:]
-        table = read_table(data.reshape(len(data), -1) if len(shape) > 1 else data)
+        table = read_table(data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data)
         values = table.values
         if len(values) < FEWEST_ROWS:
             raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
@@ -108,7 +109,7 @@ class _Reshape(nn.Module):
         self.shape = shape
 
     def forward(self, outputs: Tensor) -> Tensor:
-        if outputs.shape[1:].numel() != np.prod(self.shape):
+        if outputs.shape[1:].numel() != math.prod(self.shape):
             raise ValueError(
                 f"network makes rows of shape {tuple(outputs.shape[1:])}, "
                 f"but the data's have shape {self.shape}"

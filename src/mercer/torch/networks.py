@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-HIDDEN = 128
+HIDDEN, CRITIC_FEATURES = 128, 8
 SMOOTH_NOISE, COINS = 8, 12
 
 
@@ -21,7 +21,7 @@ def perceptron(inputs: int, outputs: int, hidden: int = HIDDEN) -> nn.Sequential
 
 
 class Network(nn.Module):
-    """Normal noise to rows of `shape`, which start out near `centre` ± `scale`.
+    """Normal noise to rows of `shape`: standard ones, or at the place and scale of `rows`.
 
     A smooth map of connected noise must leave a trail of rows between modes, so some of the noise
     is turned into coin tosses. Each column also has noise of its own, of a size that is learned.
@@ -29,23 +29,29 @@ class Network(nn.Module):
 
     centre: Tensor
     scale: Tensor
+    limits: Tensor
 
-    def __init__(
-        self, shape: Sequence[int], centre: Tensor | None = None, scale: Tensor | None = None
-    ) -> None:
+    def __init__(self, shape: Sequence[int], rows: Tensor | None = None) -> None:
         super().__init__()
-        self.shape, self.width = tuple(shape), math.prod(shape)
-        self.noise_size = SMOOTH_NOISE + COINS + self.width
-        hidden = HIDDEN if self.width <= 8 else 2 * HIDDEN
-        self.layers = perceptron(SMOOTH_NOISE + COINS, 2 * self.width, hidden)
-        self.register_buffer("centre", torch.zeros(self.width) if centre is None else centre)
-        self.register_buffer("scale", torch.ones(()) if scale is None else scale)
+        self.shape, width = tuple(shape), math.prod(shape)
+        self.noise_size = SMOOTH_NOISE + COINS + width
+        self.layers = perceptron(SMOOTH_NOISE + COINS, 2 * width, HIDDEN * (1 + (width > 8)))
+        # In an image, a pixel's own noise is speckle, which MMD hardly sees and so hardly removes.
+        self.quiet = 2.0 if len(shape) == 1 else 6.0
+        centre, scale = torch.zeros(width), torch.ones(())
+        limits = torch.tensor([-torch.inf, torch.inf])
+        if rows is not None:
+            (centre, scale), limits = centre_and_scale(rows), torch.stack(rows.aminmax())
+        self.register_buffer("centre", centre)
+        self.register_buffer("scale", scale)
+        self.register_buffer("limits", limits)
 
     def forward(self, noise: Tensor) -> Tensor:
         smooth, coins, own = noise.tensor_split([SMOOTH_NOISE, SMOOTH_NOISE + COINS], dim=1)
         means, spreads = self.layers(torch.cat([0.3 * smooth, coins.sign()], 1)).chunk(2, dim=1)
-        rows: Tensor = means + own * nn.functional.softplus(spreads - 2)
-        return (self.centre + self.scale * rows).view(len(noise), *self.shape)
+        standard = means + own * nn.functional.softplus(spreads - self.quiet)
+        rows: Tensor = (self.centre + self.scale * standard).view(len(noise), *self.shape)
+        return rows if self.training else rows.clamp(self.limits[0], self.limits[1])
 
 
 class Critic(nn.Module):
@@ -57,7 +63,7 @@ class Critic(nn.Module):
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
         centre, scale = centre_and_scale(rows)
-        self.layers = perceptron(len(centre), 8)
+        self.layers = perceptron(len(centre), CRITIC_FEATURES)
         self.register_buffer("centre", centre)
         self.register_buffer("scale", scale)
 

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> N
 
 def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
     """What `write` stored, with dataclasses as dictionaries. No code in the file is run."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no file {path} to read a {kind} from")
     try:
         with safe_open(os.fspath(path), "pt") as file:
             header = file.metadata() or {}

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mercer.embedding.tensors import mmd2
 from mercer.engine.tensors.rows import as_tensors, gram_of
 from mercer.kernels.base import Kernel
-from mercer.kernels.formulas import MultiScale
+from mercer.kernels.formulas import Energy, MultiScale, RationalQuadratic
 from mercer.torch.networks import centre_and_scale
 
 ROUND = 100
@@ -22,7 +22,8 @@ HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 2000
 JUDGED_ROWS = 2000
 AVERAGING = 0.98
 MEMORISED_ROWS = 200
-CRITIC_KERNEL = MultiScale([4.0, 2.0, 1.0, 0.5])
+# Heavy tails: however far apart the critic puts the two samples, there is a slope to follow.
+CRITIC_KERNEL = RationalQuadratic(1.0, alpha=0.5) + Energy()
 CRITIC_PENALTY = 10.0
 # The learning rate has halved by this step. It ignores `max_steps`, so that a run can be extended.
 HALF_LIFE = 1500
@@ -170,6 +171,8 @@ class Training:
         if self.adversarial:
             self._descend("critic", -self._critics_gain(made.detach(), real, source), rate)
             loss = self._mmd2(self.features(made), self.features(real).detach(), CRITIC_KERNEL)
+            # Without the rows' own MMD², whatever the critic's few features miss is free to drift.
+            loss = loss + self._mmd2(made, real, self.kernel)
         else:
             loss = self._mmd2(self._fixed(made), real, self.kernel)
         self.history.loss.append(self._finite(loss))

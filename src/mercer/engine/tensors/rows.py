@@ -105,7 +105,7 @@ def _representatives(rows: Tensor) -> Tensor:
 def _suits_float32(kernel: Kernel, cloud: Cloud) -> bool:
     """Whether k varies enough between these rows for float32 to keep the differences."""
     if type(kernel) in (Gaussian, MultiScale):
-        return float(cloud.norms.median()) > kernel.resolution**2 * 2.0**-10
+        return 1e-24 < kernel.resolution**2 < float(cloud.norms.median()) * 2.0**10
     if type(kernel) is Energy or trace(kernel) is None:  # NumPy may be unable to run it
         return True
     rows = cloud.rows
