@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from mercer.inputs import Floats
-from mercer.scores.statistics import CHUNK_CELLS, FeatureStatistics
+from mercer.scores.statistics import FeatureStatistics, chunks
 
 LARGEST_SVD = 512
 
@@ -83,8 +83,7 @@ class Frechet:
             own = np.einsum("ij,ij->i", z, z + 2 * (fit.mean - other.mean))
             return np.asarray(own - np.einsum("ij,ij->i", moved, moved))
 
-        step = max(1, CHUNK_CELLS // rows.shape[1])
-        return np.concatenate([of_chunk(rows[i : i + step]) for i in range(0, len(rows), step)])
+        return np.concatenate([of_chunk(chunk) for chunk in chunks(rows)])
 
     @cached_property
     def _transport_halves(self) -> tuple[Floats, Floats]:
@@ -98,6 +97,8 @@ class Frechet:
 
     def _product(self) -> Floats:
         a, b = self.a.factor, self.b.factor
+        if len(a) == a.shape[1] and linalg.bandwidth(a)[0] == 0:  # triangular: half the work
+            return np.asarray(linalg.blas.dtrmm(1 / self.unit, a.T, b.T, lower=1, trans_a=1))
         return np.asarray(linalg.blas.dgemm(1 / self.unit, a.T, b.T, trans_a=1))
 
 

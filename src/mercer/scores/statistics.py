@@ -30,8 +30,6 @@ from mercer.inputs import (
     is_dask,
 )
 
-CHUNK_CELLS = 1 << 21
-
 
 class FeatureStatistics:
     """All that FID needs of a sample, in memory that does not grow with it.
@@ -87,9 +85,7 @@ class FeatureStatistics:
 
     def add_checked(self, rows: Floats) -> Self:
         """`update`, for rows that are known to be finite and of the right width."""
-        step = max(1024, CHUNK_CELLS // rows.shape[1])
-        for start in range(0, len(rows), step):
-            chunk = rows[start : start + step]
+        for chunk in chunks(rows):
             centred = np.empty((len(chunk) + 1, chunk.shape[1]))
             centred[:-1] = chunk
             mean = np.einsum("ij->j", centred[:-1]) / len(chunk)
@@ -182,6 +178,12 @@ class FeatureStatistics:
 
     def _add_products(self, rows: Floats) -> None:
         self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
+
+
+def chunks(rows: Floats) -> list[Floats]:
+    """Parts of `rows`: long enough for BLAS's full speed, and in cache if they are narrow."""
+    step = max(2000, (1 << 17) // rows.shape[1])
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def common_columns(*samples: Data) -> Names:
