@@ -135,6 +135,14 @@ def test_equal_rows_give_p_1_and_an_auc_of_a_half():
     assert (result.pvalue, result.auc, result.copies.too_alike) == (1, 0.5, False)
 
 
+@pytest.mark.parametrize("unit", [1e-300, 1e149])
+def test_numbers_of_any_size_are_described(rng, unit):
+    a, b = rng.normal(size=(2, 100, 2)) * unit
+    result = compare(a, b + 2 * unit)
+    assert result.columns[0].description.startswith("median")
+    assert "histogram" in result.to_html().split("</style>")[-1]
+
+
 def test_a_seed_repeats_the_whole_result(rng):
     a, b = table(rng), table(rng).assign(score=1.0)
     assert compare(a, b) == compare(a, b)

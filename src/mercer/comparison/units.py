@@ -39,7 +39,7 @@ def unit_change(x: Floats, y: Floats) -> str | None:
     if not (len(x) and len(y)):
         return None
     before, after = (side[(QUANTILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
-    if min(len(np.unique(before)), len(np.unique(after))) < 3:
+    if any(len(np.unique(side)) < 3 or not side.std() for side in (before, after)):
         return None
     factor = float(np.abs(after).mean() / np.abs(before).mean())
     noise = 4.5 * np.sqrt(1 / len(x) + 1 / len(y))
