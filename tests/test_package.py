@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,3 +32,8 @@ def test_starting_and_small_inputs_load_no_heavy_library(code):
 @pytest.mark.parametrize("name", mercer.__all__)
 def test_every_public_name_is_documented(name):
     assert getattr(mercer, name).__doc__
+
+
+def test_the_api_reference_lists_every_public_name():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    assert {f"::: mercer.{name}" for name in mercer.__all__} <= set(page.splitlines())
