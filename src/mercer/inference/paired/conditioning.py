@@ -13,6 +13,7 @@ from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, Scaling, levels_by_frequency
+from mercer.inference.paired.suggestions import suggestions
 from mercer.inputs import Floats, Integers
 
 TUNING_ROWS = 2048
@@ -70,7 +71,7 @@ class Conditioning:
             inflation = len(targets) / (len(targets) - self._cells.max() - 1)
             return Fit(_within(targets, self._cells), np.full(targets.shape[1], inflation))
         tuned = _within(targets, self._cells)
-        more = _directions(self._points, tuned) if index is None else index
+        more = suggestions(self._points, tuned[:, 0]) if index is None else index
         points = np.hstack([self._points, more / (more.std(axis=0) + 1e-12)])
         scales = column_scales(points[:TUNING_ROWS], tuned[:TUNING_ROWS], landmarks=48, steps=25)
         n, blocks = len(points), -(-len(points) // BLOCK_ROWS)
@@ -119,17 +120,6 @@ def _regress(design: Floats, targets: Floats, means: int) -> Fit:
     squares = (best / (smoother.values[:, None] + best)) ** 2
     inflation = n * (spare + (squares**2).sum(axis=0)) / (spare + squares.sum(axis=0)) ** 2
     return Fit(smoother.residuals(targets, best), inflation)
-
-
-def _directions(points: Floats, targets: Floats) -> Floats:
-    """The combinations of columns along which the first target rises most, and bends most."""
-    if points.shape[1] < 2:
-        return points[:, :0]
-    variances, axes = np.linalg.eigh(points.T @ points / len(points))
-    white = points @ (axes / np.sqrt(np.abs(variances) + 1e-3))
-    slopes = white.T @ targets[:, 0] / len(points)
-    bends, axes = np.linalg.eigh(white.T @ (white * (targets[:, 0] - white @ slopes)[:, None]))
-    return white @ np.column_stack([slopes, axes[:, np.abs(bends).argmax()]])
 
 
 def _cells(values: Floats) -> Integers:
