@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT
-from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
 from textbook import within_two_errors
 
 import mercer
+from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
 from mercer import conditional_independence_test
 from mercer.inference import causal
 

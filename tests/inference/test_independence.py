@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from benchmarks.simulations.independence_problems import NULLS
 from textbook import within_two_errors
 
+from benchmarks.simulations.independence_problems import NULLS
 from mercer import independence_test
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from benchmarks.simulations.independence_problems import awkward_table
 from textbook import within_two_errors
 
+from benchmarks.simulations.independence_problems import awkward_table
 from mercer import dependence
 from mercer.inference.tails import holm, simes
 

@@ -27,7 +27,7 @@ SKEWNESS_ROWS = 512
 
 @dataclass(frozen=True, eq=False)
 class HSICResult(Result):
-    """`statistic` is the unbiased HSIC under the kernels. y was permuted `bin_size` rows at a time."""
+    """`statistic` is the unbiased HSIC. y was permuted `bin_size` rows at a time."""
 
     kernel_x: Kernel
     kernel_y: Kernel
@@ -146,7 +146,7 @@ def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:
 
 
 def _skewness(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> float:
-    """The null's skewness, from the first rows. Triangles of rows give most; rare values the rest."""
+    """The null's skewness, from the first rows: that of triangles of rows, and of rare values."""
     triangles, cubes = 8.0, 4.0 * len(x)
     for kernel, rows in (kernel_x, x), (kernel_y, y):
         gram = u_centred(matrix(kernel, rows[:SKEWNESS_ROWS]))

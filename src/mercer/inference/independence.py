@@ -134,7 +134,7 @@ def _within_strata(variable: Variable, strata: Integers | None) -> Variable:
         return variable
     values = variable.values.astype(np.float64)
     for index, column in enumerate(variable.columns):
-        if column.kind in ("number", "duration"):
+        if column.kind not in ("category", "boolean"):
             values[:, index] = less_medians(values[:, index], strata)
     return varying(values, variable.columns)
 
