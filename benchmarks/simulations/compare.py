@@ -103,7 +103,7 @@ def auc(repetitions=10):
             yield f"{width} correlated column(s)", f"{distance:g}", best, mean
 
 
-def coverage(repetitions=1000):
+def coverage(repetitions=400):
     yield "no difference in", "the interval covers 0.5", "its mean width"
     for name, draw in {
         "10 rows a side": partial(normal, 10, 10, 3),
@@ -136,7 +136,7 @@ def shift(repetitions=200):
         yield name, stated, np.mean([result.differs for result in moved])
 
 
-def copies(repetitions=300):
+def copies(repetitions=100):
     def leaked(rng):
         a, b, _ = normal(400, 100, 3, rng)
         return a, np.vstack([b, a[:5]]), None
