@@ -93,7 +93,7 @@ def connected(address: str) -> Iterator[int]:
 
 async def _greet(address: str) -> None:
     from distributed import Security
-    from distributed.comm import connect
+    from distributed.comm.core import connect
 
     link = await connect(address, **Security().get_connection_args("client"))
     await link.close()
