@@ -116,11 +116,13 @@ def _permute_rows(
     """HSIC as observed, then under `count` permutations of y's rows."""
     n = len(x)
     step = max(1, (1 << 17) // n**2)
-    if n > (DENSE_ROWS // 3 if on_a_line(kernel_x, x, kernel_y, y) else DENSE_ROWS):
 
-        def values(orders: Integers) -> Floats:
-            return np.array(estimates(paired_sums(kernel_x, x, kernel_y, y[orders[0]]))[:1])
-    else:
+    def afresh(orders: Integers) -> Floats:
+        sums = (paired_sums(kernel_x, x, kernel_y, y[order]) for order in orders)
+        return np.array([estimates(each)[0] for each in sums])
+
+    values: Callable[[Integers], Floats] = afresh
+    if n <= (DENSE_ROWS // 3 if on_a_line(kernel_x, x, kernel_y, y) else DENSE_ROWS):
         values = _dense(u_centred(matrix(kernel_x, x)), u_centred(matrix(kernel_y, y)))
     identity = np.arange(n)[None]
     draws = (
