@@ -19,15 +19,15 @@ benchmark: .venv/installed
 	.venv/bin/python -m benchmarks.speed $(ROWS)
 
 docs: .venv/installed
-	.venv/bin/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build --strict --quiet
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --disable-pip-version-check --editable .
-	touch $@
+	@touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet "pip>=25.1"
 	.venv/bin/pip install --quiet --editable ".[torch,features,dask]" --group test --group lint --group docs
-	touch $@
+	@touch $@
