@@ -43,9 +43,8 @@ class Contrast:
 
     def of(self, x: Tensor, y: Tensor) -> Tensor:
         """The sum in the widest float, as a function of the rows that `gram` was made from."""
-        if (self.weights is None or not self.weights.requires_grad) and _has_slope(
-            self.gram.kernel
-        ):
+        has_fixed_weights = self.weights is None or not self.weights.requires_grad
+        if has_fixed_weights and _has_slope(self.gram.kernel):
             if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
                 return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
             return self.in_one_pass(slice(0, 0))[0]
