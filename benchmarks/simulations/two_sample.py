@@ -134,7 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("--repetitions", type=int)
     parser.add_argument("--wine", type=Path, help="a folder with UCI's two winequality-*.csv files")
     options = parser.parse_args()
-    count = options.repetitions or {"level": 1000, "curves": 50}.get(options.study, 200)
+    count = options.repetitions or {"level": 1000, "curves": 30}.get(options.study, 200)
     if options.study == "level":
         print_level(count)
     elif options.study == "compression":
