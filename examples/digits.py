@@ -26,8 +26,11 @@ def painter(inputs):
 
 
 def on_pixels(images, *, adversarial=False):
+    network = painter(NOISE)
+    # From a grey start, the first steps drive the sigmoid so far that it stops passing gradients.
+    network[-2].bias.data = images.mean(0).logit(eps=0.01)
     generator = MMDGenerator(
-        painter(NOISE), adversarial=adversarial, batch_size=128, patience=None, random_state=0
+        network, adversarial=adversarial, batch_size=128, patience=None, random_state=0
     )
     return generator.fit(images).sample(5000)
 
