@@ -67,6 +67,16 @@ def test_a_shift_that_matches_a_conversion_is_still_a_shift(rng, rows, before, a
     assert changes(x, y)[0].aspect == "location"
 
 
+def test_zeros_that_became_numbers_are_no_change_of_unit(rng):
+    x = np.r_[np.zeros(31), rng.exponential(100, 5)]
+    assert all(change.aspect != "unit" for change in changes(x, rng.exponential(3e5, 14)))
+
+
+def test_counts_that_grow_tenfold_are_no_change_of_unit(rng):
+    found = [changes(*rng.poisson([[5], [50]], (2, 200)))[0].aspect for _ in range(20)]
+    assert "unit" not in found
+
+
 def test_a_narrower_spread_of_whole_numbers_is_no_rounding(rng):
     x, y = rng.normal(100, [[30], [4]], (2, ROWS)).round()
     assert changes(x, y)[0].aspect == "spread"

@@ -34,8 +34,12 @@ FACTORS = [
 
 def unit_change(x: Floats, y: Floats) -> str | None:
     """The conversion that carries x's quantiles to y's, in words. Both are sorted."""
-    if min(np.mean(x == 0), np.mean(y == 0)) > 0.2:
-        x, y = x[x != 0], y[y != 0]  # zero is the same in every unit
+    # Zero is the same in every unit.
+    fewer, more = sorted(np.mean(side == 0) for side in (x, y))
+    if more - fewer > 0.25:
+        return None
+    if fewer > 0.2:
+        x, y = x[x != 0], y[y != 0]
     if not (len(x) and len(y)):
         return None
     before, after = (side[(QUANTILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
@@ -48,7 +52,8 @@ def unit_change(x: Floats, y: Floats) -> str | None:
     def misfit(factor: float, offset: float = 0) -> float:
         """How far the converted quantiles are off. Above 1, that is more than chance allows."""
         # A mere shift has a ratio too, but leaves the spread as it was.
-        if factor != 1 and _apart(after.std() / before.std(), factor) > _apart(factor, 1) / 2:
+        slack = min(_apart(factor, 1) / 2, 0.25 + 0.7 * noise)
+        if factor != 1 and _apart(after.std() / before.std(), factor) > slack:
             return np.inf
         errors = (after - offset) / factor - before
         return float(np.sqrt(np.mean(errors**2)) / before.std() / min(0.1 + noise, 1.5))
@@ -68,7 +73,7 @@ def unit_change(x: Floats, y: Floats) -> str | None:
             times = "" if one.offset else f"{_times(one.factor)}, "
             return f"unit changed? {times}as from {one.source} to {one.target}"
     power = 10.0 ** round(float(np.log10(factor)))
-    if power != 1 and _apart(factor, power) < 0.1 + doubt and misfit(factor) <= 3:
+    if power != 1 and _apart(factor, power) < 0.1 + min(doubt, 0.4) and misfit(factor) <= 3:
         return f"unit changed? {_times(power)}"
     if misfit(factor) > 1:
         return None
