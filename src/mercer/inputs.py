@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
@@ -171,7 +172,7 @@ def first_column_names(*samples: Data) -> Names:
 
 def column_key(name: object) -> str:
     """What must be equal for two columns to be the same one."""
-    return str(name).strip().casefold()
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:

@@ -73,6 +73,12 @@ def test_blanking_part_of_a_column_is_named(rng):
     assert all(row.values == {"score": "blank"} for row in result.b.over_represented)
 
 
+def test_infinities_are_called_by_their_name(rng):
+    a, b = table(rng), table(rng)
+    b.loc[:79, "score"] = np.inf
+    assert compare(a, b).columns[0].description == "equal to infinity: 0% → 20%"
+
+
 def test_a_changed_unit_is_named_and_is_no_change_in_dependence(rng):
     a, b = table(rng), table(rng)
     b["height"] /= 100

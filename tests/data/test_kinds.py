@@ -31,6 +31,9 @@ def read(values, name="value", **options):
         ("seen", ["11/30/2007", "12/1/2007", "unknown"] * 5, "a timestamp"),
         ("created_at", 1_700_000_000 + COUNTER, "a timestamp"),
         ("order_date", 20240101 + COUNTER % 20, "a timestamp"),
+        ("sent_at", 1_700_000_000 + COUNTER, "a timestamp"),
+        ("postcode", [f"{1000 + n} {'ABCDEFGHIJKLM'[n % 13]}X" for n in COUNTER], "an identifier"),
+        ("user", [f'{{"age":{n}}}' for n in COUNTER], "a column of lists, records or bytes"),
         ("spare", [None] * 5, "blank in every row"),
         ("tags", [[1], [2, 3]], "a column of lists, records or bytes"),
     ],
@@ -82,6 +85,39 @@ def test_stray_words_among_numbers_are_blank_and_noted(values):
     assert "'oops'" in table.remarks.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("others", "note"),
+    [
+        ([f"ERR{n}" for n in COUNTER], "200 stray cell(s)"),
+        ([f"{n} lb" for n in range(150)], "mixes the units 'kg', 'lb'; 150 cell(s)"),
+        (["2024-01-02"] * 300, "300 stray cell(s)"),
+    ],
+)
+def test_a_measurement_is_not_set_aside_when_many_cells_are_spoilt(others, note):
+    table = read([*(f"{n} kg" for n in COUNTER), *others])
+    np.testing.assert_array_equal(table.values[:, 0], [*COUNTER, *[np.nan] * len(others)])
+    assert note in table.remarks.notes[0]
+
+
+@pytest.mark.parametrize("number", [45_293, 1_704_153_600, 1_704_153_600_000])
+def test_dates_that_one_table_stores_as_numbers_are_the_same_dates(number, rows_of):
+    tables = (pd.DataFrame({"laid": [day] * 9}) for day in ("2024-01-02", number))
+    pair = as_pair(*tables, include="laid")
+    assert pair.columns[0].kind == "timestamp"
+    np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+
+
+def test_times_of_day_may_have_am_and_pm():
+    hours = read(["12:30 AM", "9:00 am", "12:00 PM", "1:15:00pm"]).values[:, 0] / 3600
+    assert hours.tolist() == [0.5, 9, 12, 13.25]
+
+
+def test_a_column_that_is_set_aside_and_went_blank_is_noted():
+    x = pd.DataFrame({"id": COUNTER, "other": 1.0})
+    [note] = as_pair(x, x.assign(id=None)).remarks.notes
+    assert note == "'id' is set aside, but is blank in every row of y alone."
+
+
 def test_numbers_become_a_category_only_with_a_note():
     table = read(["0", "10", "2", "11+"] * 10)
     assert table.columns[0].levels == ("0", "2", "10", "11+")
@@ -97,6 +133,7 @@ def test_none_is_a_level_unless_the_table_uses_it_for_blank_numbers():
 
 def test_letter_case_separates_only_short_codes():
     assert read(["Male", "MALE", "Male ", "Aa", "AA"]).columns[0].levels == ("AA", "Aa", "Male")
+    assert len(read(["Red", "RED", "No", "NO", "Y", "y"]).columns[0].levels) == 3
 
 
 def test_infinities_stay_the_extremes_and_apart_from_blanks():

@@ -163,3 +163,11 @@ def test_a_split_keeps_row_numbers_and_says_what_is_left_out(write, rows_of):
 def test_a_split_of_a_frame_equals_its_two_parts(frame, assert_same):
     parts = [part.drop(columns="alive") for _, part in frame.groupby("alive")]
     assert_same(split_pair(frame, "alive"), as_pair(*parts))
+
+
+def test_a_split_ignores_letter_case_as_levels_do():
+    pair = split_pair(pd.DataFrame({"sex": ["Male", "MALE", "Male", "Female"], "v": 1}), "sex")
+    assert [(one.name, len(one)) for one in (pair.x, pair.y)] == [
+        ("sex = Female", 1),
+        ("sex = Male", 3),
+    ]

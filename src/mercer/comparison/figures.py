@@ -95,6 +95,8 @@ def cell(column: Column, value: float) -> str:
     """One value of a column."""
     if math.isnan(value):
         return "blank"
+    if column.finite and not column.finite[0] <= value <= column.finite[1]:
+        return "infinity" if value > column.finite[1] else "−infinity"
     if column.kind == "category":
         return shortened(column.levels[int(value)])
     if column.kind == "boolean":

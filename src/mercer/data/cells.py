@@ -24,7 +24,9 @@ NUMBER = re.compile(
     r"(?P<unit> ?(?:[%$€£¥₹]|°[cf]?|[kmc]?[gm]|ms|lbs?)| [^\W\d]{1,8}(?:/[^\W\d]{1,3})?)?"
     r"(?P<closing>\)?)"
 )
-DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+DURATION = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?"
+)
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -68,8 +70,9 @@ def read_cell(text: str) -> Cell:
         singular = unit.removesuffix("s") if len(unit) > 2 else unit
         return Cell("number", -value if negative else value, singular)
     if duration := DURATION.fullmatch(text):
-        days, sign, hours, minutes, seconds = duration.groups("0")
-        clock = 3600 * float(hours) + 60 * float(minutes) + float(seconds)
+        days, sign, hours, minutes, seconds, half = duration.groups("0")
+        hour = float(hours) if half == "0" else float(hours) % 12 + 12 * (half == "p")
+        clock = 3600 * hour + 60 * float(minutes) + float(seconds)
         return Cell("duration", 86400 * float(days) + (-clock if sign else clock))
     return Cell("word")
 
@@ -89,11 +92,14 @@ def as_label(text: str) -> str:
 @lru_cache(1 << 17)
 def level_key(label: str) -> str:
     """What two spellings of one level share. In a short code, as in Aa and AA, case matters."""
-    return unicodedata.normalize("NFKC", label).casefold() if len(label) > 3 else label
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return folded if len(label) > 2 or folded in ("no", "y", "n") else label
 
 
 def unquoted(text: str) -> str:
-    """Text less the apostrophe that keeps a spreadsheet from running it as a formula."""
+    """Text less quotes that a space hid from the parser, or a spreadsheet's guard on a formula."""
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        return text[1:-1].strip()
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 

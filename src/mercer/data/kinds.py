@@ -1,7 +1,7 @@
 """What a column is. Only its name and pooled values count, so that a test's level stays exact."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from mercer.data.encoder import Rule
 from mercer.data.sample import Column
 from mercer.data.survey import FEW, MAX_LEVELS, Tally
 
+Quantity: TypeAlias = Literal["number", "duration", "timestamp"]
+
 # For numbers that are dates from 1990 to 2100: their range, 1970, and one step in seconds.
 EPOCHS = [(6.3e8 * 1000**k, 4.1e9 * 1000**k, 0.0, 1000.0**-k) for k in range(4)]
 SPREADSHEET_DAYS = (20_000, 73_000, 25_569.0, 86_400.0)
 
 STRAY_SHARE = 0.05
 SEVERAL = 10
+NESTED = "a column of lists, records or bytes"
 
 
 @dataclass(frozen=True)
@@ -44,35 +47,34 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
             name,
             Rule(key, Column(name, "boolean"), "boolean", spellings=tuple(sorted(tally.words))),
         )
-    candidates: tuple[Literal["number", "duration", "timestamp"], ...] = (
-        "number",
-        "duration",
-        "timestamp",
-    )
-    meaning = max(candidates, key=lambda one: counts[one])
+    meaning, epoch = _meaning(name, tally)
     unit = min(tally.units, key=lambda one: (-tally.units[one], one), default="")
     other_units = tally.units.total() - tally.units[unit] if meaning == "number" else 0
-    strays = filled - counts[meaning] + other_units
+    strays = filled - counts[meaning] - (counts["number"] if epoch else 0)
     words = sorted(word for word in tally.words if read_cell(word).meaning != "blank")
-    examples = listed(words or sorted(tally.units), 3) or "dates or durations"
-    are_rare = 2 * strays < filled and (
-        meaning != "number" or strays <= max(2, STRAY_SHARE * filled)
-    )
+    odd = strays + other_units
+    are_rare = 2 * odd < filled and (meaning != "number" or odd <= max(2, STRAY_SHARE * filled))
     # A few words may often stand in for a measurement, as "not tested" does.
-    are_codes = strays == counts["word"] and len(words) <= SEVERAL < len(tally.distinct)
-    if strays and not (are_rare or are_codes):
+    are_codes = odd == counts["word"] and len(words) <= SEVERAL < len(tally.distinct)
+    if odd and not (are_rare or are_codes or _is_measured(tally)):
+        examples = listed(words or sorted(tally.units), 3) or "dates or durations"
         note = f"{name!r} mixes numbers with {examples}, so it is read as text."
         return Decision(name, None, (note,) if 2 * counts["number"] >= filled else ())
     notes = []
     if strays:
-        such = f", such as {examples}," if words or other_units else ""
+        such = f", such as {listed(words, 3)}," if words else ""
         notes.append(
             f"{strays:,} stray cell(s) among the {meaning}s of {name!r}{such} count as blank."
         )
+    if other_units:
+        notes.append(
+            f"{name!r} mixes the units {listed(sorted(tally.units), 3)}; "
+            f"{other_units:,} cell(s) that are not in {unit!r} count as blank."
+        )
     if tally.infinite:
         notes.append(f"Infinite values of {name!r} count as lying just beyond its finite ones.")
-    column = Column(name, meaning)
-    rule = Rule(key, column, meaning, unit, day_first="day" in tally.date_orders)
+    day_first = "day" in tally.date_orders
+    rule = Rule(key, Column(name, meaning), meaning, unit, day_first, epoch=epoch)
     return Decision(name, _for_numbers(rule, tally) if meaning == "number" else rule, tuple(notes))
 
 
@@ -103,18 +105,33 @@ def _has_clear_dates(tally: Tally) -> bool:
     return not orders or len(orders - {"either"}) == 1
 
 
+def _meaning(name: str, tally: Tally) -> tuple[Quantity, tuple[float, float] | None]:
+    """What most cells are, and the epoch if the numbers among them are timestamps."""
+    has_dates = tally.meanings["timestamp"] > max(2, STRAY_SHARE * tally.meanings.total())
+    if tally.distinct and (has_dates or naming.suggests_time(name)):
+        epochs = [*EPOCHS, SPREADSHEET_DAYS] if has_dates or naming.suggests_date(name) else EPOCHS
+        for first, last, origin, step in epochs:
+            if first <= tally.low and tally.high <= last:
+                return "timestamp", (origin, step)
+    if _is_measured(tally) and not naming.suggests_time(name):
+        return "number", None
+    return max(get_args(Quantity), key=tally.meanings.__getitem__), None
+
+
+def _is_measured(tally: Tally) -> bool:
+    """Whether so many different numbers are there that, as text, they would be set aside."""
+    numbers, distinct = tally.meanings["number"], len(tally.distinct)
+    is_varied = distinct > SEVERAL >= len(tally.units) and _are_many(distinct, numbers)
+    return is_varied and 4 * numbers >= tally.meanings.total()
+
+
 def _for_numbers(rule: Rule, tally: Tally) -> Rule:
-    name = rule.column.name
-    epochs = [*EPOCHS, SPREADSHEET_DAYS] if naming.suggests_date(name) else EPOCHS
     low, high = (tally.low, tally.high) if tally.distinct else (0.0, 0.0)
-    for first, last, origin, step in epochs if naming.suggests_time(name) else ():
-        if first <= low and high <= last:
-            column = Column(name, "timestamp")
-            return replace(rule, column=column, meaning="timestamp", epoch=(origin, step))
     margin = high - low or max(abs(high), 1.0)
     limits = (low - margin, high + margin) if tally.infinite else None
     fits_single = max(-low, high) < float(np.finfo(np.float32).max) / 4
-    return replace(rule, limits=limits, single=tally.single and fits_single)
+    column = replace(rule.column, finite=(low - margin / 2, high + margin / 2) if limits else None)
+    return replace(rule, column=column, limits=limits, single=tally.single and fits_single)
 
 
 def _as_category(key: str, typed: Decision, tally: Tally) -> Decision:
@@ -147,7 +164,7 @@ def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
 def _reason_for_text(name: str, tally: Tally) -> str | None:
     words = tally.words
     if tally.nested:
-        return "a column of lists, records or bytes"
+        return NESTED
     if tally.overflows:
         return f"an identifier or free text, with over {MAX_LEVELS:,} distinct values"
     if not words:
@@ -155,6 +172,8 @@ def _reason_for_text(name: str, tally: Tally) -> str | None:
     length = sum(len(word.split()) for word in words) / len(words)
     # Twice, not once: a row's identifier is often in both tables.
     rare = sum(count for count in words.values() if count <= 2) if len(words) >= SEVERAL else 0
+    if rare >= 0.8 * words.total() and all(word[0] + word[-1] in ("{}", "[]") for word in words):
+        return NESTED
     if (naming.suggests_free_text(name) and length >= 2) or (
         length >= 4 and rare >= 0.3 * words.total()
     ):

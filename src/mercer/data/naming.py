@@ -13,7 +13,7 @@ IDENTIFIER = re.compile(
     r"|index|idx|key|pk|row|row ?names|serial|seq|no|nr|#|unnamed 0( \d+)?|level 0"
 )
 FREE_TEXT = re.compile(r"(.* )?(comment|note|remark|description|message|text|feedback|review)s?")
-TIME = re.compile(r"\b(date|time|timestamp|datetime|epoch|ts|created|updated|\w+ed at)\b")
+TIME = re.compile(r"\b(date|time|timestamp|datetime|epoch|ts|dt|created|updated|at$)\b")
 TIME_TAKEN = re.compile(r"\b(elapsed|duration|response|latency|cpu|wall|total)\b")
 
 

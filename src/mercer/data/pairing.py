@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mercer.data import stream
-from mercer.data.cells import as_label, label_order
+from mercer.data.cells import as_label, label_order, level_key
 from mercer.data.choice import Choice, find_key, listed
 from mercer.data.grouping import Grouping, count_labels
 from mercer.data.groups import number_groups
@@ -40,15 +40,17 @@ def split_source(
         raise ValueError(
             f"{name!r} has more than {MAX_LEVELS:,} distinct values, too many to split by"
         )
-    present = sorted(filter(None, counts), key=label_order)
+    rarest_first = sorted(filter(None, counts), key=lambda label: (counts[label], label))
+    present = sorted({level_key(label): label for label in rarest_first}.values(), key=label_order)
     if values is None and len(present) != 2:
         remedy = "choose the two to compare" if len(present) > 2 else "a split needs two"
         raise ValueError(f"{name!r} has {len(present):,} value(s), {listed(present)}; {remedy}")
     chosen = present if values is None else [_label(value, present, name) for value in values]
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise ValueError(f"a split needs two different values of {name!r}, not {listed(chosen)}")
-    x, y = (replace(source, name=f"{name} = {label}", where=(key, label)) for label in chosen)
-    others = counts.total() - sum(counts[label] for label in chosen)
+    levels = {level_key(label): label for label in chosen}
+    x, y = (replace(source, name=f"{name} = {levels[one]}", where=(key, one)) for one in levels)
+    others = sum(count for label, count in counts.items() if level_key(label) not in levels)
     note = f"{others:,} row(s) with another value of {name!r}, or none, are left out."
     return x, y, [note] if others else []
 

@@ -11,7 +11,7 @@ from mercer.data.naming import has_plain_name
 from mercer.data.sample import Column, Remarks, SetAside
 from mercer.data.source import Source
 from mercer.data.stream import TableSample
-from mercer.data.survey import Tally, survey
+from mercer.data.survey import FEW, Tally, survey
 from mercer.inputs import Integers, column_key
 
 
@@ -52,6 +52,13 @@ def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
     ]
     notes = [note for census in censuses for note in census.notes]
     notes = list(dict.fromkeys(notes + [note for one in decisions for note in one.notes]))
+    notes += [
+        f"{one.name!r} is set aside, but is blank in every row of {source.name} alone."
+        for key, one in zip(tallies, decisions, strict=True)
+        if one.reason and tallies[key].meanings.total() > FEW
+        for source, census in zip(sources, censuses, strict=True)
+        if key in census.tallies and not census.tallies[key].meanings.total()
+    ]
     remarks = replace(remarks, set_aside=set_aside, timestamps=tuple(clocks), notes=tuple(notes))
     columns = tuple(rule.column for rule in encoder.rules)
     return Reading(samples, columns, sizes, remarks, [census.lengths for census in censuses])
@@ -65,8 +72,11 @@ def _match(
     shared = [key for key in x.names if key in y.names]
     if not shared:
         x_names, y_names = (listed(list(source.names.values())) for source in (x, y))
+        are_lines = len(x.names) == 1 and x.name.lower().endswith(".txt")
+        remedy = "; if each line is a text to embed, name a model with --model" if are_lines else ""
         raise ValueError(
             f"columns are matched by name, but {x.name} has {x_names} and {y.name} has {y_names}"
+            f"{remedy}"
         )
     ignored = {*_keys(sources, choice.ignore, "ignore"), *(x.where or ())[:1]}
     ignored |= {grouping.key} if grouping else set()

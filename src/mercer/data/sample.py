@@ -29,6 +29,8 @@ class Column:
     name: str
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
+    finite: tuple[float, float] | None = None
+    """Values outside this range stand for the infinities."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mercer.data.arrays import is_frame
 from mercer.data.buffers import from_numpy
+from mercer.data.cells import level_key
 from mercer.data.choice import listed
 from mercer.data.columns import distinct_labels
 from mercer.data.delimited import CsvPart
@@ -40,7 +41,7 @@ READERS: dict[str, Callable[[Path], Part]] = {
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The rows of `parts`, or those whose column `where[0]` has the label `where[1]`.
+    """The rows of `parts`, or those whose column `where[0]` has the level key `where[1]`.
 
     `names` maps each column's key to its name, and `aliases` to the parts' key, if that differs.
     """
@@ -84,7 +85,7 @@ class Source:
         if self.where is None:
             return columns, rows
         places, labels = distinct_labels(columns[self.where[0]])
-        chosen = np.array([label == self.where[1] for label in labels])[places]
+        chosen = np.array([level_key(label) == self.where[1] for label in labels])[places]
         return taken((columns, rows), np.flatnonzero(chosen))
 
 
