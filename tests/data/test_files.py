@@ -38,6 +38,12 @@ SPELLINGS = {
     "total": lambda frame: frame.to_csv(index=False) + "Total,99999,,,\n",
     "units": lambda frame: frame.to_csv(index=False).replace("\n", "\ng,birds,,,\n", 1),
     "trailing separator": lambda frame: frame.to_csv(index=False, lineterminator=",\r\n"),
+    "notes": lambda frame: frame.to_csv(index=False) + "\n(60 rows affected)\n# end\n",
+    "joined files": lambda frame: frame[:9].to_csv(index=False) + frame[9:].to_csv(index=False),
+    "space before quotes": lambda frame: frame.to_csv(index=False, sep=";", quoting=2).replace(
+        ";", "; "
+    ),
+    "full-width names": lambda frame: frame.to_csv(index=False).replace("mass", "\uff4dass"),
     "dashes": lambda frame: frame.to_csv(index=False, na_rep="-"),
     "header": lambda frame: (
         frame.iloc[:, ::-1].rename(columns=lambda c: f" {c.upper()}").to_csv(index=False)
@@ -114,6 +120,8 @@ def test_small_odd_files(write, text, names, rows):
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a;b\n1.234;x\n2.345;y\n", "decimal mark or a thousands separator"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "Expected 3 columns, got 2"),
+        ("a,b,c\nx,2,3\ny,5,6\nz", "Expected 3 columns, got 1"),
+        ("a,b\n" + "1,x\n" * 3 + '2,"y\n' + "3,z\n" * 9, "a quote before 'y' that is not closed"),
     ],
 )
 def test_a_file_that_cannot_be_read_rightly_is_refused_by_name(write, text, message):
@@ -136,6 +144,16 @@ def test_a_truncated_part_is_named(tmp_path, frame, name):
     (tmp_path / f"cut-{name}").write_bytes(whole[:-30])
     with pytest.raises(ValueError, match=f"cut-{name} cannot be read"):
         as_pair(tmp_path, frame)
+
+
+def test_an_empty_json_file_is_called_empty(write):
+    with pytest.raises(ValueError, match=r"a\.jsonl is empty"):
+        as_table(write("", "a.jsonl"))
+
+
+def test_files_of_short_texts_are_told_of_the_model_option(write):
+    with pytest.raises(ValueError, match="--model"):
+        as_pair(write("good\nbad film\n", "a.txt"), write("awful\nfine\n", "b.txt"))
 
 
 def test_a_gzip_file_cut_between_lines_is_named(tmp_path):

@@ -7,19 +7,26 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mercer.data.buffers import Records
+from mercer.data.buffers import Array, Records, to_numpy
+from mercer.data.choice import listed
 from mercer.data.files import LAYOUT_ROWS, GridPart
-from mercer.data.layout import find_layout, find_separator
+from mercer.data.layout import MARGIN, find_layout, find_separator
 from mercer.data.paths import is_gzip
 
 PREFIX_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 22
+SWALLOWED_ROWS = 5
+# A comment, or a phrase. A lone word or number may be what is left of a row that was cut short.
+REMARK = re.compile(r"[#`].*|[^;\t|]* [^\W\d]{2}[^;\t|]*")
 WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 NARROW_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp932"]
 
@@ -63,14 +70,13 @@ class CsvPart(GridPart):
             skip_rows=self.skipped_lines,
             column_names=names,
         )
+        remarks: list[str] = []
         parsing = ParseOptions(
             delimiter=self.separator,
             escape_char=self.escape or False,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=lambda row: (
-                "error" if row.text.strip(f" \t\x1a{self.separator}") else "skip"
-            ),
+            invalid_row_handler=partial(self._misfit, remarks),
         )
         converting = ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -79,7 +85,27 @@ class CsvPart(GridPart):
             include_columns=[names[place] for place in self.layout.places],
         )
         with _open_bytes(self.path) as stream:
-            yield from open_csv(stream, reading, parsing, converting)
+            for batch in open_csv(stream, reading, parsing, converting):
+                self._check_quotes(batch.columns[-1])
+                yield batch
+        if remarks:
+            self.notes.append(f"Lines of notes in {self.name} are left out: {listed(remarks, 3)}.")
+
+    def _misfit(self, remarks: list[str], row: Any) -> str:
+        """What Arrow is to do with a row of the wrong width. A few lines of notes are skipped."""
+        text = row.text.strip(f" \t\x1a{self.separator}")
+        if row.actual_columns == 1 and len(remarks) < MARGIN and REMARK.fullmatch(text):
+            remarks.append(text)
+            return "skip"
+        return "error" if text else "skip"
+
+    def _check_quotes(self, cells: Array) -> None:
+        """Refuse a last cell that has swallowed the rows below it, which Arrow lets pass."""
+        breaks = to_numpy(pc.count_substring(cells, "\n"), np.int32, 0)
+        for place in np.flatnonzero(breaks > SWALLOWED_ROWS):
+            first, *lines, _ = cells[place].as_py().splitlines()
+            if {line.count(self.separator) + 1 for line in lines} == {self.layout.width} != {1}:
+                raise ValueError(f"{self.name} has a quote before {first!r} that is not closed")
 
 
 def _open_bytes(path: Path) -> Any:
@@ -103,7 +129,9 @@ def decoded_prefix(path: Path) -> tuple[str, str]:
         prefix, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False
     )
     if (best := matches.best()) is None:
-        raise ValueError(f"{path} is not text in a known encoding; save it as UTF-8")
+        raise ValueError(
+            f"{path} is not text in a known encoding; save it as UTF-8, or a table as Parquet"
+        )
     # A table is too unlike prose for the scores alone, so the two common encodings come first.
     found = {name: match for match in matches for name in match.could_be_from_charset}
     if "utf_8" in found:

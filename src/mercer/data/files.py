@@ -147,6 +147,8 @@ class JsonPart(TextPart):
     """JSON Lines, or an array of objects. Every key that any row has is a column."""
 
     def __init__(self, path: Path) -> None:
+        if not path.stat().st_size:
+            raise ValueError(f"{path} is empty")
         self.path = path
         every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
         with self._rows(f"maximum_depth=1, {every_key}") as rows:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow.compute as pc
 
-from mercer.data.buffers import Records, from_numpy, to_numpy
+from mercer.data.buffers import Records, from_numpy, from_texts, to_floats, to_numpy
 from mercer.data.cells import as_label, read_cell
 from mercer.inputs import Integers
 
@@ -81,7 +81,7 @@ def body_rows(
     batches: Iterator[Records], layout: Layout, notes: list[str], name: str
 ) -> Iterator[tuple[Records, Integers]]:
     """Batches of text less their empty rows and the footer, with the places of the rows kept."""
-    start = empty = 0
+    start = empty = headers = 0
     batch = next(batches, None)
     while batch is not None:
         following = next(batches, None)
@@ -94,6 +94,9 @@ def body_rows(
         keeps_all = layout.keeps_empty_rows or batch.num_columns == 1
         kept = np.arange(end) if keeps_all else kept[kept < end]
         empty += end - len(kept)
+        if len(repeats := _header_repeats(batch, layout.names)):
+            kept = np.setdiff1d(kept, repeats)
+            headers += len(repeats)
         if footer:
             notes.append(f"{footer} row(s) of totals or notes at the end of {name} are left out.")
         yield batch if len(kept) == len(batch) else batch.take(from_numpy(kept)), start + kept
@@ -101,6 +104,18 @@ def body_rows(
         batch = following
     if empty:
         notes.append(f"{empty:,} empty row(s) of {name} are left out.")
+    if headers:
+        notes.append(f"{headers:,} repeat(s) of the header of {name} are left out.")
+
+
+def _header_repeats(batch: Records, names: list[str]) -> Integers:
+    """The rows that say the header again, as where files were joined end to end."""
+    rows = np.arange(len(batch) if len(names) > 1 and _is_names(names) else 0)
+    for cells, name in zip(batch.columns, names, strict=True):
+        if name and len(rows):
+            same = pc.is_in(cells, value_set=from_texts([name, f"\ufeff{name}"]))
+            rows = rows[to_floats(same)[rows] > 0]
+    return rows
 
 
 def _header_row(rows: list[list[str]], used: list[int], width: int) -> int:
