@@ -124,7 +124,7 @@ def draw_curves(repetitions, path):
         ax.minorticks_off()
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("power")
-    axes[0].legend(frameon=False)
+    axes[2].legend(frameon=False, loc="upper left")
     figure.savefig(path, dpi=100)
 
 
