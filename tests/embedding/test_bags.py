@@ -1,10 +1,12 @@
 import narwhals
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 
 from mercer import split_bags
+from mercer.embedding.bags import as_bags
 
 PUPILS = {"school": ["b", "a", "b", "c"], "mark": [1, 2, 3, 4], "sector": ["x", "y", "x", "x"]}
 TABLES = [pd.DataFrame, pl.DataFrame, pa.table, lambda data: pd.DataFrame(data, dtype="category")]
@@ -33,3 +35,38 @@ def test_a_target_must_be_constant_in_each_bag():
 def test_an_unknown_column_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"by is 'class'.*'school', 'mark'"):
         split_bags(pd.DataFrame(PUPILS), "class")
+
+
+@pytest.mark.parametrize(
+    ("table", "by", "message"),
+    [
+        (pd.DataFrame(PUPILS), ["school", "sector"], "by must be the name of one column"),
+        (pd.DataFrame(PUPILS), pd.Series(PUPILS["school"]), "by must be the name of one column"),
+        (pl.LazyFrame(PUPILS), "school", "in memory, not LazyFrame"),
+        (PUPILS, "school", "in memory, not dict"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_named(table, by, message):
+    with pytest.raises(TypeError, match=message):
+        split_bags(table, by)
+
+
+def test_a_groupby_is_pointed_to_split_bags():
+    with pytest.raises(TypeError, match="split_bags"):
+        as_bags(pd.DataFrame(PUPILS).groupby("school"))
+
+
+@pytest.mark.parametrize("make", TABLES[:3])
+@pytest.mark.parametrize(
+    "last", [{"a": [3], "b": [False]}, {"b": [False], "a": [3]}, {"a": [3.0], "B": [0]}]
+)
+def test_tables_are_joined_by_name_whatever_their_types(make, last):
+    bags = as_bags([make({"a": [1, 2], "b": [True, False]}), make(last)], columns=("b", "a"))
+    assert (bags.rows.tolist(), bags.edges.tolist()) == ([[1, 1], [0, 2], [0, 3]], [0, 2, 3])
+
+
+@pytest.mark.parametrize("make", [*TABLES[:3], lambda data: np.array(data["a"])])
+@pytest.mark.parametrize(("values", "message"), [([1, np.nan], "at row 1"), ([], "0 row")])
+def test_a_fault_is_placed_in_its_own_bag(make, values, message):
+    with pytest.raises(ValueError, match=rf"bags\[1\] has .*{message}"):
+        as_bags([make({"a": np.ones(3)}), make({"a": np.array(values, float)})])

@@ -1,6 +1,7 @@
 """Several samples of any sizes, each called a bag, held end to end in one array."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ class Bags:
 def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     """A list of arrays or tables, checked. Tables' columns are put in `columns`' order."""
     bags = bags.bags if isinstance(bags, SplitBags) else bags
-    if is_table(bags) or isinstance(bags, str) or not isinstance(bags, Iterable):
+    grouped = type(bags).__name__.endswith("GroupBy")
+    if grouped or is_table(bags) or isinstance(bags, str) or not isinstance(bags, Iterable):
         raise TypeError(
             f"bags must be a list of arrays or tables, not one {type(bags).__name__}; "
             "mercer.split_bags makes that list from one long table"
@@ -54,11 +56,30 @@ def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     if not named:
         raise ValueError("bags is empty; give at least one bag of rows")
     columns = columns or first_column_names(*named.values())
+    # Checking each small bag costs more than using it. If this fails, the loop below says why.
+    with suppress(Exception):
+        if whole := _checked_together(list(named.values()), columns):
+            return whole
     rows = {f"bags[{key!r}]": bag for key, bag in named.items()}
     rows = {name: as_rows(bag, name, columns=columns) for name, bag in rows.items()}
     for neighbours in pairwise(rows.items()):
         check_same_width(dict(neighbours))
     return _joined(list(rows.values()), columns)
+
+
+def _checked_together(bags: list[Data], columns: Names) -> Bags | None:
+    """Plain arrays, or tables of one kind, joined and then checked once. Otherwise None."""
+    if all(type(bag) is np.ndarray for bag in bags):
+        whole = np.concatenate(bags)
+    elif all(type(bag) is type(bags[0]) and is_table(bag) for bag in bags):
+        import narwhals
+
+        frames = [narwhals.from_native(bag, eager_only=True) for bag in bags]
+        whole = narwhals.concat(frames).to_native()
+    else:
+        return None
+    joined = Bags(as_rows(whole, "bags", columns=columns), np.cumsum([0, *map(len, bags)]), columns)
+    return joined if joined.sizes.all() else None
 
 
 def _joined(bags: list[Floats], columns: Names) -> Bags:
@@ -94,11 +115,11 @@ def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
     """
     import narwhals
 
-    if not is_table(table):
+    frame = narwhals.from_native(table, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
         raise TypeError(
-            f"table must be a pandas, Polars or Arrow table, not {type(table).__name__}"
+            f"table must be a pandas, Polars or Arrow table in memory, not {type(table).__name__}"
         )
-    frame = narwhals.from_native(table, eager_only=True)
     keys, places = _distinct(frame, by, "by")
     order = np.argsort(places, kind="stable")
     edges = np.cumsum([0, *np.bincount(places)])
@@ -118,6 +139,11 @@ def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
 
 def _distinct(frame: Any, column: str, argument: str) -> tuple[NDArray[Any], Integers]:
     """A column's values in order of appearance, and the place of each row's among them."""
+    if not isinstance(column, Hashable):
+        raise TypeError(
+            f"{argument} must be the name of one column, not a {type(column).__name__}; "
+            "add a column that holds those values, or joins several"
+        )
     if column not in frame.columns:
         raise ValueError(f"{argument} is {column!r}, but the table's columns are {frame.columns}")
     series = frame.get_column(column)

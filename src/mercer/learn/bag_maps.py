@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -14,6 +13,8 @@ from mercer.engine.groups import group_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import squared_norms
+
+SHARED_ROWS = 256
 
 BagMap: TypeAlias = Callable[[Bags], Floats]
 
@@ -59,7 +60,9 @@ class ExactMap:
         known = self.spanning
         sums = group_sums(self.kernel, bags.rows, bags.edges, known.rows, y_edges=known.edges)
         inside = solve_lower(self.factor, sums.T / np.outer(known.sizes, bags.sizes)).T
-        each = (bags.rows[start:stop] for start, stop in pairwise(bags.edges))
-        own = [inner_products(self.kernel, Bags(rows, np.array([0, len(rows)]))) for rows in each]
-        outside = np.maximum(np.ravel(own) - squared_norms(inside), 0)
+        # Small bags share a pass for their own squared norms.
+        cuts = np.flatnonzero(np.diff(bags.edges[1:] // SHARED_ROWS)) + 1
+        parts = map(bags.take, np.split(np.arange(len(bags)), cuts))
+        own = np.concatenate([inner_products(self.kernel, part).diagonal() for part in parts])
+        outside = np.maximum(own - squared_norms(inside), 0)
         return np.column_stack([inside, np.sqrt(outside)])
