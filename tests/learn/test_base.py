@@ -71,6 +71,7 @@ def test_tables_columns_are_matched_by_name(rng, estimator, table):
         ({"ridge": None}, "ridge must be a number"),
         ({"landmarks": 0}, "landmarks must be at least 1"),
         ({"landmarks": 0.5}, "landmarks must be a whole number"),
+        ({"random_state": -1}, "random_state.*at least 0"),
         ({"kernel": "rbf"}, "kernel must be a kernel"),
         ({"kernel": lambda x, y: -x @ y.T, "ridge": 1e-3}, "not positive definite"),
     ],

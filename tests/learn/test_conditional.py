@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.exceptions import NotFittedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import mean_pinball_loss
 
@@ -160,3 +161,44 @@ def test_plot_draws_two_bands_and_names_the_axes(rng):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(ConditionalEmbedding().fit(GRID, GRID[:, 0]))
+
+
+def test_a_trend_is_found_when_rows_are_few_for_their_columns():
+    scores = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(600, 50))
+        y = x[:, :4].sum(axis=1) + rng.normal(size=600)
+        scores.append(ConditionalEmbedding().fit(x[:100], y[:100]).score(x[100:], y[100:]))
+    assert min(scores) > 0.6  # the truth has 0.8
+
+
+@pytest.mark.parametrize("landmarks", [None, 30])
+def test_each_columns_quantiles_are_those_of_a_fit_to_it_alone(rng, monkeypatch, landmarks):
+    monkeypatch.setattr("mercer.learn.quantiles.BLOCK_POINTS", 4)
+    x = rng.uniform(-1, 1, (200, 1))
+    y = x * [1, -2, 3] + rng.normal(size=(200, 3))
+    model = ConditionalEmbedding(Gaussian(0.5), ridge=1e-3, landmarks=landmarks)
+    alone = [model.fit(x, column).quantile(GRID, [0.1, 0.6]) for column in y.T]
+    assert_array_equal(model.fit(x, y).quantile(GRID, [0.1, 0.6]), np.stack(alone, axis=-1))
+
+
+def test_an_exact_fit_stores_no_square_matrix_for_each_column_of_y(rng):
+    model = ConditionalEmbedding(Gaussian(0.5), ridge=1e-3)
+    model.fit(rng.normal(size=(200, 1)), rng.normal(size=(200, 10)))
+    before = len(pickle.dumps(model))
+    model.quantile(GRID, 0.5)
+    assert len(pickle.dumps(model)) < 2 * before
+
+
+def test_a_row_of_a_table_is_embedded_by_its_names(rng):
+    x = pd.DataFrame({"a": rng.normal(size=50), "b": rng.random(50) < 0.5})
+    model = ConditionalEmbedding(Gaussian(1.0)).fit(x, x.a)
+    assert_allclose(model.embedding(x.iloc[0][["b", "a"]])(GRID), model.embedding(x[:1])(GRID))
+
+
+def test_swapped_arguments_and_an_early_plot_are_named():
+    with pytest.raises(NotFittedError):
+        ConditionalEmbedding().plot()
+    with pytest.raises(TypeError, match="function must be callable"):
+        ConditionalEmbedding().fit(GRID, GRID).expect(GRID, np.sin)

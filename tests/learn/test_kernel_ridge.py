@@ -139,3 +139,20 @@ def test_a_fit_keeps_no_reference_to_its_input(rng):
     before = model.predict(new)
     x[:], y[:] = 0, 0
     assert_allclose(model.predict(new), before)
+
+
+def test_a_small_design_that_is_repeated_is_learnt():
+    corners, parity = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert_allclose(KernelRidge().fit(corners * 3, parity * 3).predict(corners), parity, atol=1e-3)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_the_ridge_from_a_search_on_landmarks_is_as_good_as_the_exact_choice(rng, noise):
+    x = rng.normal(size=(1200, 3))
+    truth = np.abs(x).sum(axis=1)
+    y = truth[:700] + rng.normal(0, noise, 700)
+    model = KernelRidge().fit(x[:700], y)
+    exact = KernelRidge(model.kernel_).fit(x[:700] * model.scales_, y)
+    predictions = model.predict(x[700:]), exact.predict(x[700:] * model.scales_)
+    ours, best = (np.mean((each - truth[700:]) ** 2) for each in predictions)
+    assert ours < 1.05 * best

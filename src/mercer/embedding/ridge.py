@@ -1,7 +1,7 @@
 """The ridge solver: the f that minimises the weighted mean of ‖y − f(x) − b‖², plus λ‖f‖².
 
 With equal weights and no intercept b, its coefficients solve (K + nλI) β = y. Kernels are resolved,
-rows are checked, weights are positive, and y is rows × outputs in float64.
+weights are positive, and the checked rows x and y (rows × outputs) are float64. A fit may keep x.
 """
 
 from collections.abc import Sequence
@@ -39,11 +39,15 @@ class RidgeFit:
     ridge: float
     error: float | None
     """The cross-validated mean squared error, summed over outputs, if λ was chosen."""
+    freedom: float | None
+    """The degrees of freedom, which are the hat matrix's trace, if λ was chosen."""
     factors: Sequence[Floats] = field(repr=False)
     """Lower triangles whose product T has T Tᵀ equal to the system's matrix."""
 
     def __call__(self, x: Floats) -> Floats:
-        return product(self.kernel, x, self.centres, self.coefficients) + self.intercept
+        values = product(self.kernel, x, self.centres, self.coefficients)
+        values += self.intercept
+        return values
 
     def solve(self, right: Floats) -> Floats:
         """(K + nλI)⁻¹ B, or with landmarks (KₘₙKₙₘ / n + λKₘₘ)⁻¹ B, for a fit with no intercept."""
@@ -101,7 +105,7 @@ def fit_sums(
     level = intercept * sums.products[-1] / total
     covariance -= np.outer(mean, mean)
     cross -= np.outer(mean, level)
-    ridges, error = _candidates(ridge, size, LEAST_NYSTROM), None
+    ridges, error, freedom = _candidates(ridge, size, LEAST_NYSTROM), None, None
     if not isinstance(ridge, float):
         values, vectors = spectrum(covariance.copy(), size)
         gains = values / (values + ridges[:, None])
@@ -115,13 +119,13 @@ def fit_sums(
         leverages = sample[1][chosen, None] * (intercept + squares @ (gains / values).T)
         average = (intercept + gains.sum(axis=1)) / sums.count
         inflation = _inflation(leverages, counts, average)
-        ridges, error = _best(ridges, residual * inflation[:, None] / units**2)
+        ridges, error, freedom = _best(ridges, residual * inflation[:, None] / units**2, values)
     np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
     coefficients = solve_lower(basis.factor, slopes, transposed=True)
     parts = basis.kernel, basis.landmarks, coefficients, level - mean @ slopes
-    return RidgeFit(*parts, float(ridges[0]), error, (basis.factor, factor))
+    return RidgeFit(*parts, float(ridges[0]), error, freedom, (basis.factor, factor))
 
 
 def _telling_rows(x: Floats) -> tuple[Integers, Floats]:
@@ -156,10 +160,10 @@ def _fit_exactly(
 ) -> RidgeFit:
     system = matrix(kernel, x)
     size = float(shares @ np.abs(system.diagonal())) or 1.0
-    ridges, error = _candidates(ridge, size, LEAST_EXACT), None
+    ridges, error, freedom = _candidates(ridge, size, LEAST_EXACT), None, None
     if not isinstance(ridge, float):
         smoother = Smoother.from_gram(system, shares, intercept=intercept)
-        ridges, error = _best(ridges, smoother.errors(y / units, ridges))
+        ridges, error, freedom = _best(ridges, smoother.errors(y / units, ridges), smoother.values)
     np.fill_diagonal(system, system.diagonal() + ridges[0] / shares)
     right = np.column_stack([y, np.ones(len(y))])
     single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridges[0] > 2e-7 * size
@@ -169,8 +173,8 @@ def _fit_exactly(
         solution = _solve(factors, right)
     of_targets, of_ones = solution[:, :-1], solution[:, -1]
     level = intercept * of_targets.sum(axis=0) / of_ones.sum()
-    parts = kernel, x.astype(float), of_targets - np.outer(of_ones, level), level
-    return RidgeFit(*parts, float(ridges[0]), error, factors)
+    parts = kernel, x, of_targets - np.outer(of_ones, level), level
+    return RidgeFit(*parts, float(ridges[0]), error, freedom, factors)
 
 
 def _refined(system: Floats, right: Floats) -> Floats | None:
@@ -208,9 +212,11 @@ def _candidates(ridge: Ridge, size: float, least: float) -> Floats:
     return np.maximum(RIDGES * size if ridge is None else np.atleast_1d(ridge), least * size)
 
 
-def _best(ridges: Floats, errors: Floats) -> tuple[Floats, float]:
+def _best(ridges: Floats, errors: Floats, eigenvalues: Floats) -> tuple[Floats, float, float]:
+    """The λ of least error, that error, and its degrees of freedom."""
     totals = errors.sum(axis=1)
-    return ridges[[totals.argmin()]], float(totals.min())
+    best = ridges[[totals.argmin()]]
+    return best, float(totals.min()), float((eigenvalues / (eigenvalues + best)).sum())
 
 
 def _cholesky(system: Floats, kernel: Kernel) -> Floats:

@@ -33,7 +33,7 @@ class BagEstimator(KernelEstimator):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
-    def _fit_bags(self, bags: Bags, origin: Floats | float = 0.0) -> Bags:
+    def _fit_bags(self, bags: Bags, origin: Floats | None = None) -> Bags:
         self._note_columns(bags.rows, bags.columns)
         self._scaling = Scaling.standard(bags.rows) if self.kernel is None else Scaling(origin)
         return replace(bags, rows=self._scaling(bags.rows))

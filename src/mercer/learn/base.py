@@ -154,4 +154,6 @@ def generator(random_state: RandomState) -> np.random.Generator:
     """The source of a fit's landmarks. None is a fixed seed, so that a fit repeats."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
+    if not isinstance(random_state, np.random.Generator | None):
+        check_count(random_state, "random_state, if not a generator,", minimum=0)
     return np.random.default_rng(0 if random_state is None else random_state)

@@ -5,29 +5,31 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
 from mercer.inputs import Data, Floats, Seed, as_rows, check_count, column_names
 from mercer.kernels.base import KernelLike, as_kernel
-from mercer.kernels.formulas import Laplace
+from mercer.kernels.formulas import Laplace, Linear
 from mercer.learn.base import (
     LandmarksOption,
     RandomState,
     RidgeOption,
     generator,
 )
-from mercer.learn.quantiles import Path
+from mercer.learn.quantiles import Paths
 from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
-from mercer.learn.tuning import tune
+from mercer.learn.tuning import SCARCE_ROWS, tune
 from mercer.learn.weighting import Weighting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 32
+TUNED_WITHIN = 4.0
 MOST_VALUES = 1 << 30
 
 
@@ -43,7 +45,7 @@ class ConditionalEmbedding(RowRegressor):
         As in `KernelRidge`, but tuned to predict the embedding of y, and not only its mean.
     output_kernel : kernel or function, optional
         The kernel on y. The default is `Laplace()`, whose loss is close to the pinball loss over
-        all quantiles, with y's columns scaled while tuning.
+        all quantiles. Tuning then scales y's columns, and on few rows adds the mean's error.
 
     Attributes
     ----------
@@ -84,7 +86,7 @@ class ConditionalEmbedding(RowRegressor):
         self.output_kernel_ = as_kernel(output, "output_kernel").fitted(data.y)
         embedded = replace(data, y=self._output_features(data), units=1.0)
         if self.kernel is None:
-            self._scaling, self.kernel_ = tune(embedded, ridge, landmarks)
+            self._scaling, self.kernel_, ridge = tune(embedded, ridge, landmarks)
         else:
             self._scaling, self.kernel_ = Scaling(), as_kernel(self.kernel).fitted(data.x)
         fit = embedded.solve(
@@ -99,7 +101,7 @@ class ConditionalEmbedding(RowRegressor):
         self._mean = self._weighting.regression(data.y)
         self._places, self._parts = data.places, data.parts
         self._x, self._y, self._y_columns = data.x, data.y, column_names(y)
-        self._paths: dict[int | None, Path] = {}
+        self._paths: dict[bool, Paths] = {}
         self._y_name = getattr(y, "name", None)
         self.ridge_ = fit.ridge
         return self
@@ -122,6 +124,10 @@ class ConditionalEmbedding(RowRegressor):
 
         `function` is called once, on an array of many y, and returns a value or an array for each.
         """
+        if not callable(function):
+            raise TypeError(
+                f"function must be callable, as in expect(np.sin, X), not {type(function).__name__}"
+            )
         points, y = self._points(X), self._y
         values = np.asarray(function(y.reshape(len(y), *self._shape).copy()))
         if values.shape[:1] != (len(y),):
@@ -143,8 +149,8 @@ class ConditionalEmbedding(RowRegressor):
         if not 0 <= levels.min() <= levels.max() <= 1:
             raise ValueError(f"q must be between 0 and 1, not {q}")
         levels = np.broadcast_to(levels, (len(points), levels.size))
-        columns = [y[self._path(at).rows_at(points, levels), at] for at in range(y.shape[1])]
-        return np.stack(columns, axis=-1).reshape(len(points), *np.shape(q), *self._shape)
+        rows = self._paths_through(jointly=False).rows_at(points, levels)
+        return y[rows, np.arange(y.shape[1])].reshape(len(points), *np.shape(q), *self._shape)
 
     def sample(self, X: Data, count: int = 1, *, rng: Seed = None) -> Floats:
         """`count` draws of y at each row of `X`, from the training y: rows × count × y's columns.
@@ -156,11 +162,13 @@ class ConditionalEmbedding(RowRegressor):
         if rng is None and self.random_state is not None:
             rng = generator(self.random_state)
         levels = np.random.default_rng(rng).random((len(points), count))
-        rows = self._path(None if self._y.shape[1] > 1 else 0).rows_at(points, levels)
+        rows = self._paths_through(jointly=self._y.shape[1] > 1).rows_at(points, levels)
         return self._y[rows].reshape(len(points), count, *self._shape)
 
     def embedding(self, x: Data) -> Embedding:
         """The embedding of y at the one row `x`. The norm of a difference of two is their MMD."""
+        if hasattr(x, "infer_objects") and x.ndim == 1 and x.index.inferred_type == "string":
+            x = x.to_frame().T.infer_objects()  # a row of a pandas table keeps its names
         points = self._points(np.array([x]) if np.ndim(x) == 1 else x)
         if len(points) > 1:
             raise ValueError(f"x has {len(points):,} rows; call embedding once for each")
@@ -172,6 +180,7 @@ class ConditionalEmbedding(RowRegressor):
         """Draw the median and the 50% and 90% bands over the data, for one column of x and of y."""
         from mercer.report.bands import plot_bands
 
+        check_is_fitted(self, "ridge_")
         x, y = self._x, self._y
         if x.shape[1] > 1 or y.shape[1] > 1:
             raise ValueError(
@@ -180,19 +189,21 @@ class ConditionalEmbedding(RowRegressor):
         names = (self._columns or ["x"])[0], (self._y_columns or [self._y_name or "y"])[0]
         return plot_bands(self.quantile, x[:, 0], y[:, 0], names, ax=ax)
 
-    def _path(self, column: int | None) -> Path:
-        """The path along one column of y, or through all of them, made when first needed."""
-        if column not in self._paths:
-            y = self._y if column is None else self._y[:, [column]]
-            self._paths[column] = Path(self._weighting, y)
-        return self._paths[column]
+    def _paths_through(self, *, jointly: bool) -> Paths:
+        """One path through all of y's columns or one along each, made when first needed."""
+        if jointly not in self._paths:
+            targets = np.hsplit(self._y, 1 if jointly else self._y.shape[1])
+            self._paths[jointly] = Paths(self._weighting, targets)
+        return self._paths[jointly]
 
     def _output_features(self, data: Training) -> Floats:
         """Centred coordinates of each y's embedding: the loss is the squared error in these."""
         y, kernel = data.y, self.output_kernel_
         if self.output_kernel is None:
-            y = Scaling.standard(y)(y)
-            kernel = Laplace().fitted(y)
+            # Where rows are few for their columns, it takes a linear part to show a trend.
+            scarcity = min(1.0, SCARCE_ROWS * data.x.shape[1] / len(y))
+            y = np.clip(Scaling.standard(y)(y), -TUNED_WITHIN, TUNED_WITHIN)
+            kernel = Laplace().fitted(y) + 0.5 * scarcity / y.shape[1] * Linear()
         phi = FeatureMap.fit(kernel, y[:OUTPUT_LANDMARKS], OUTPUT_FEATURES)
         features = phi(y) if len(phi.eigenvalues) else np.zeros((len(y), 1))
         features -= np.average(features, axis=0, weights=data.weights)

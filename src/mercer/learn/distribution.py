@@ -67,7 +67,7 @@ class BagRidge(BagEstimator):
             kernel_or_default(getattr(self, name), name) for name in ("kernel", "outer_kernel")
         )
         movable = all(kernel.origin_free for kernel in kernels)
-        bags = self._fit_bags(bags, central_row(bags.rows) if movable else 0.0)
+        bags = self._fit_bags(bags, central_row(bags.rows) if movable else None)
         few = slice(TUNING_BAGS)
         trials = self._trials(
             bags.take(np.arange(len(bags))[few]), y[few], weights[few], ridge, rng

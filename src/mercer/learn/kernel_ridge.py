@@ -81,13 +81,15 @@ class KernelRidge(RowRegressor):
             X, y, sample_weight, gather = draw_pilot(X, y, sample_weight, self.landmarks, rng)
         data, ridge, landmarks = self._checked(X, y, sample_weight, rng, gather)
         if self.kernel is None:
-            self._scaling, self.kernel_ = tune(data, ridge, landmarks)
+            self._scaling, self.kernel_, tuned = tune(data, ridge, landmarks)
+            ridge = tuned if self.fit_intercept else ridge
             self._limits = near_range(data.y)
         else:
             self.kernel_ = as_kernel(self.kernel).fitted(data.x)
             # With an intercept, Linear and Energy fit alike about any origin, and round less here.
-            movable = self.fit_intercept and self.kernel_.origin_free
-            self._scaling = Scaling(central_row(data.x) if movable else 0.0)
+            kernel = self.kernel_
+            movable = self.fit_intercept and kernel.origin_free and not kernel.stationary
+            self._scaling = Scaling(central_row(data.x) if movable else None)
             self._limits = np.array([-np.inf, np.inf])
         self._fit = data.solve(
             self.kernel_,
@@ -106,4 +108,5 @@ class KernelRidge(RowRegressor):
 
             return predict(self, X)
         points = self._points(X)
-        return np.clip(self._fit(points), *self._limits).reshape(len(points), *self._shape)
+        values = self._fit(points)
+        return np.clip(values, *self._limits, out=values).reshape(len(points), *self._shape)

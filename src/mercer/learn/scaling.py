@@ -18,9 +18,10 @@ class Scaling:
     """Rows held between `low` and `high`, less `centre`, times `scales`.
 
     The columns `tamed` first become knee · asinh(value / knee), a logarithm far from the centre.
+    Without a centre, rows stay as they are.
     """
 
-    centre: Floats | float = 0.0
+    centre: Floats | None = None
     scales: Floats | float = 1.0
     low: Floats | float = -np.inf
     high: Floats | float = np.inf
@@ -43,7 +44,7 @@ class Scaling:
     def taming(self, rows: Floats) -> Self | None:
         """The standard scaling with long tails drawn in, or None if no column has one."""
         few = spaced(rows, SAMPLE_ROWS)
-        gaps = np.abs(few - self.centre)
+        gaps = np.abs(few - np.asarray(self.centre))
         knees = np.median(gaps, axis=0)
         tamed = np.flatnonzero((knees > 0) & (gaps.max(axis=0) > LONG_TAIL * knees))
         if len(tamed) == 0:
@@ -56,6 +57,8 @@ class Scaling:
         return replace(self, scales=self.scales * factors)
 
     def __call__(self, rows: Floats) -> Floats:
+        if self.centre is None:
+            return np.asarray(rows, np.float64)
         points: Floats = np.clip(rows, self.low, self.high, dtype=np.float64)
         points -= self.centre
         if self.tamed is not None:

@@ -11,6 +11,8 @@ from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
 from mercer.learn.scaling import Scaling
 
+FEWEST_MERGED = 9
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -42,7 +44,7 @@ class Training:
             new_x = run_starts(x[order])
             new_row = new_x | run_starts(y[order])
             # Discrete rows recur by chance, and each of those is evidence of its own.
-            if not len(order) / 5 <= new_row.sum() <= 1.1 * new_x.sum():
+            if not max(FEWEST_MERGED, len(order) / 5) <= new_row.sum() <= 1.1 * new_x.sum():
                 new_row = np.ones(len(order), bool)
         shuffle = rng.permutation(np.count_nonzero(new_row))
         places = np.zeros(len(x), int)

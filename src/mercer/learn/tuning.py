@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from mercer.embedding.relevance import UNIT, column_scales
-from mercer.embedding.ridge import Ridge, fit_ridge
+from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
 from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
@@ -15,7 +15,7 @@ from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
 
 RELEVANCE_ROWS, RELEVANCE_LANDMARKS = 4096, 192
-SEARCH_ROWS, SEARCH_LANDMARKS = 8192, 640
+SEARCH_ROWS, SEARCH_LANDMARKS = 8192, (320, 640)
 MOST_STEPS = 6
 # Under this many rows to a column, scales that differ freely can fit the noise.
 SCARCE_ROWS, FOLDS = 20, 3
@@ -23,15 +23,21 @@ SPREADS = (0.05, 0.6, 2.0)
 
 
 @single_blas_thread()  # NumPy's and SciPy's idle threads would slow each other's small products
-def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, Kernel]:
-    """The scaling and kernel with the least cross-validated error, on a sample of many rows."""
-    count = min(landmarks or SEARCH_LANDMARKS, SEARCH_LANDMARKS)
+def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, Kernel, Ridge]:
+    """The scaling and kernel with the least cross-validated error, on a sample of many rows.
+
+    Then `ridge`, or the λ that the search chose if that holds for the final solve too.
+    """
+    count = min(landmarks or len(data.x), int(np.clip(len(data.x) // 12, *SEARCH_LANDMARKS)))
     rows = max(SEARCH_ROWS, len(data.x) // 32)
     ridges = None if ridge is None else np.atleast_1d(ridge)
 
     @cache
+    def trial(scaling: Scaling, kernel: Kernel) -> RidgeFit:
+        return data.solve(kernel, ridges, count, scaling=scaling, rows=rows)
+
     def error(scaling: Scaling, kernel: Kernel) -> float:
-        return data.solve(kernel, ridges, count, scaling=scaling, rows=rows).error or 0.0
+        return trial(scaling, kernel).error or 0.0
 
     standard = Scaling.standard(data.x)
     options = [_weighed(each, data) for each in (standard, standard.taming(data.x)) if each]
@@ -41,7 +47,11 @@ def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, 
     smooth = _descend(Gaussian, 1.0, 1.5, lambda kernel: error(scaling, kernel))
     rough = _descend(Matern, 2.0, 2.5, lambda kernel: error(scaling, kernel))
     # Away from the data a Gaussian fit swings more, so it has to be clearly better.
-    return scaling, smooth if error(scaling, smooth) < 0.97 * error(scaling, rough) else rough
+    kernel = smooth if error(scaling, smooth) < 0.97 * error(scaling, rough) else rough
+    best = trial(scaling, kernel)
+    # A fit that leaves most of its landmarks' freedom unused is as good as exact.
+    settled = landmarks is None and len(data.x) <= rows and (best.freedom or 0.0) < count / 2
+    return scaling, kernel, best.ridge if settled and ridge is None else ridge
 
 
 def _weighed(scaling: Scaling, data: Training) -> Scaling:

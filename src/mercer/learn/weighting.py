@@ -22,24 +22,25 @@ class Weighting:
     def exact(self) -> bool:
         return len(self.fit.factors) == 1
 
-    def similarities(self, points: Floats) -> Floats:
-        """k(points, centres)."""
-        return matrix(self.fit.kernel, points, self.fit.centres)
+    def compact(self, points: Floats) -> Floats:
+        """β in one number for each centre: itself if exact, or else k(points, landmarks)."""
+        values = matrix(self.fit.kernel, points, self.fit.centres)
+        return self.fit.solve(values.T).T if self.exact else values
 
     def weights(self, points: Floats) -> Floats:
         """β, points × rows."""
-        solved = self.fit.solve(self.similarities(points).T)
+        compact = self.compact(points)
         if self.exact:
-            return solved.T
+            return compact
+        solved = self.fit.solve(compact.T)
         return product(self.fit.kernel, self.x, self.fit.centres, solved).T * self.shares
 
-    def own_weights(self, count: int) -> Floats:
-        """βᵢ(xᵢ) for the first `count` rows."""
-        similarities = self.similarities(self.x[:count])
-        solved = self.fit.solve(similarities.T)
+    def own_weights(self, compact: Floats) -> Floats:
+        """βᵢ(xᵢ), from `compact` of the first rows."""
         if self.exact:
-            return solved.diagonal()
-        return np.asarray(np.einsum("ij,ji,i->i", similarities, solved, self.shares[:count]))
+            return compact.diagonal()
+        solved, shares = self.fit.solve(compact.T), self.shares[: len(compact)]
+        return np.asarray(np.einsum("ij,ji,i->i", compact, solved, shares))
 
     def regression(self, values: Floats) -> RidgeFit:
         """The function that sums `values` under β, once that is corrected to sum to 1."""
@@ -50,10 +51,6 @@ class Weighting:
         return replace(self.fit, coefficients=self.fit.solve(right), intercept=mean)
 
     def run_coefficients(self, order: Integers, edges: Integers) -> Floats:
-        """What turns `similarities` into the sums of β over runs of the rows in `order`."""
-        if self.exact:
-            right = np.zeros((len(order), len(edges) - 1))
-            right[order, np.repeat(np.arange(len(edges) - 1), np.diff(edges))] = 1.0
-            return self.fit.solve(right)
+        """With landmarks, what turns `compact` into sums of β over runs of the rows in `order`."""
         kernel, centres, shares = self.fit.kernel, self.fit.centres, self.shares[order]
         return self.fit.solve(group_sums(kernel, self.x[order], edges, centres, weights=shares).T)
