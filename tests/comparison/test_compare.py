@@ -73,6 +73,12 @@ def test_blanking_part_of_a_column_is_named(rng):
     assert all(row.values == {"score": "blank"} for row in result.b.over_represented)
 
 
+def test_a_table_that_was_loaded_twice_is_pointed_out(rng):
+    a, b = table(rng), table(rng).assign(score=9.0)
+    assert "loaded twice" in str(compare(a, pd.concat([b, b])))
+    assert "loaded twice" not in str(compare(a, b))
+
+
 def test_infinities_are_called_by_their_name(rng):
     a, b = table(rng), table(rng)
     b.loc[:79, "score"] = np.inf

@@ -124,7 +124,8 @@ def remarks(result: Comparison) -> list[Remark]:
     notes = [Remark("Note", shortened(note, 400)) for note in result.notes[:MOST_NOTES]]
     if more := result.notes[MOST_NOTES:]:
         notes.append(Remark("Note", f"The JSON has {_counted(len(more), 'more note')}."))
-    return [*_copies(result), *_neighbours(result), *_left_out(result), *_samples(result), *notes]
+    kinds = _copies, _repeats, _neighbours, _left_out, _samples
+    return [remark for kind in kinds for remark in kind(result)] + notes
 
 
 def _copies(result: Comparison) -> Iterator[Remark]:
@@ -138,6 +139,20 @@ def _copies(result: Comparison) -> Iterator[Remark]:
             f"split of the same {unit}s gives {copies.expected:,.0f} "
             f"(p = {pvalue(copies.pvalue)}). They may have been copied or leaked. "
             f"Some numbers, in A and in B: {examples}.",
+            is_warning=True,
+        )
+
+
+def _repeats(result: Comparison) -> Iterator[Remark]:
+    copies, unit = result.copies, result.unit
+    smaller = min(side.rows_used.copies for side in (result.a, result.b))
+    are_many = copies.expected >= max(20, smaller / 10, 4 * copies.count)
+    if are_many and result.differs and result.a.groups is None:
+        yield Remark(
+            "Repeats",
+            f"Many {unit}s occur more than once, but on one side only: {copies.count:,} are in "
+            f"both A and B, where a random split gives {copies.expected:,.0f}. Each copy counts "
+            f"as evidence, so if {unit}s were loaded twice, p is too small.",
             is_warning=True,
         )
 
