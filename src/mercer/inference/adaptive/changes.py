@@ -1,6 +1,7 @@
 """How strongly each column's histogram speaks for a change of any kind."""
 
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from mercer.inference.adaptive.splits import Splits
 from mercer.inputs import Floats
 
 BLOCK_CELLS = 1 << 18
+# With fewer rows, a product with the splits spends its time reading them.
+PRODUCT_ROWS = 256
 
 # A column's scores are its smooth functions', its blanks', each cell's, and then its tails'.
 BLANK, CELLS = slice(SMOOTH, SMOOTH + 1), slice(SMOOTH + 1, None)
@@ -42,22 +45,43 @@ class Changes(NamedTuple):
 
 def find_changes(histograms: Histograms, counts: Floats, splits: Splits) -> Changes:
     """From the counts of each bin, column and cell."""
-    step = max(1, BLOCK_CELLS // (len(splits) * counts.shape[2]))
-
-    def block(start: int) -> Changes:
-        own = slice(start, start + step)
-        return _changes(histograms.smooth[own], counts[:, own], splits)
-
-    each, signed, locations = zip(*run(block, range(0, counts.shape[1], step)), strict=True)
-    return Changes(np.vstack(each), np.sum(signed, axis=0), np.sum(locations, axis=0))
-
-
-def _changes(smooth: Floats, counts: Floats, splits: Splits) -> Changes:
     bins, columns, size = counts.shape
-    cells = splits.centre(counts.reshape(bins, -1)).reshape(columns, size, bins)
-    low, high = (side[:, : size // 5].cumsum(1) for side in (cells, cells[:, -2::-1]))
-    parts = [smooth.mT @ cells, cells[:, -1:], cells[:, :-1], low, high, low + high]
-    scores = splits.scores(np.hstack(parts).reshape(-1, bins)).reshape(columns, -1, len(splits))
+    step = max(1, BLOCK_CELLS // (len(splits) * size))
+    span = step * max(1, PRODUCT_ROWS // (step * size))
+
+    def block(start: int) -> list[Changes]:
+        own = slice(start, start + span)
+        # Every score is a weighted sum of cells, so only the cells are summed under each split.
+        cells = splits.centre(counts[:, own].reshape(bins, -1))
+        excess = splits.excess(cells).reshape(-1, size, len(splits))
+        parts = _weights(histograms.smooth[own]), cells.reshape(-1, size, bins), excess
+        return [
+            _changes(*(part[first : first + step] for part in parts), splits=splits)
+            for first in range(0, len(excess), step)
+        ]
+
+    each = np.empty((columns, len(splits)), np.float32)
+    signed, locations = np.zeros((2, len(splits)), np.float32), np.zeros(len(splits), np.float32)
+    for index, some in enumerate(chain.from_iterable(run(block, range(0, columns, span)))):
+        each[index * step : (index + 1) * step] = some.each
+        signed += some.signed
+        locations += some.locations
+    return Changes(each, signed, locations)
+
+
+def _weights(smooth: Floats) -> Floats:
+    """Columns × scores × cells."""
+    size = smooth.shape[1]
+    cells = np.eye(size, dtype=np.float32)
+    low, high = (side[: size // 5].cumsum(0) for side in (cells, cells[-2::-1]))
+    fixed = np.vstack([cells[-1:], cells[:-1], low, high, low + high])
+    return np.hstack([smooth.mT, np.broadcast_to(fixed, (len(smooth), *fixed.shape))])
+
+
+def _changes(weights: Floats, cells: Floats, excess: Floats, *, splits: Splits) -> Changes:
+    columns, size, bins = cells.shape
+    summed = (weights @ cells).reshape(-1, bins), (weights @ excess).reshape(-1, len(splits))
+    scores = splits.scores(*summed).reshape(columns, -1, len(splits))
     signed = scores[:, :2].sum(0)
     squares, tails = np.split(np.square(scores, out=scores), [SMOOTH + size], axis=1)
     # If a change explains a share s of a normal score z, the factor is √(1 − s) exp(s z² / 2).

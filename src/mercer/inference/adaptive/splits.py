@@ -32,9 +32,12 @@ class Splits:
         """Features × splits: how much more of each feature x has than its rows' share."""
         return centred @ self.sides.T
 
-    def scores(self, centred: Floats) -> Floats:
-        """The excess as a z-score among the splits, so that it allows for groups."""
-        scores = self.excess(centred)
+    def scores(self, centred: Floats, excess: Floats | None = None) -> Floats:
+        """The excess as a z-score among the splits, so that it allows for groups.
+
+        An `excess` that is known already is overwritten.
+        """
+        scores = self.excess(centred) if excess is None else excess
         variances = np.einsum("ij,ij->i", scores, scores)[:, None] / len(self)
         # Less than a hundredth of what one row can do is rounding.
         floor = min(1e-8, 0.01 / float(self.rows.sum()))
