@@ -31,6 +31,8 @@ def read(values, name="value", **options):
         ("seen", ["11/30/2007", "12/1/2007", "unknown"] * 5, "a timestamp"),
         ("created_at", 1_700_000_000 + COUNTER, "a timestamp"),
         ("order_date", 20240101 + COUNTER % 20, "a timestamp"),
+        ("day", ["2024-01-02", "20240103"] * 9, "a timestamp"),
+        ("seen", ["2024-01-02 10:00 EST"] * 9, "a timestamp"),
         ("sent_at", 1_700_000_000 + COUNTER, "a timestamp"),
         ("postcode", [f"{1000 + n} {'ABCDEFGHIJKLM'[n % 13]}X" for n in COUNTER], "an identifier"),
         ("user", [f'{{"age":{n}}}' for n in COUNTER], "a column of lists, records or bytes"),
@@ -105,6 +107,11 @@ def test_dates_that_one_table_stores_as_numbers_are_the_same_dates(number, rows_
     pair = as_pair(*tables, include="laid")
     assert pair.columns[0].kind == "timestamp"
     np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+
+
+def test_a_zone_may_be_named():
+    moments = ["1970-01-01 10:00 EST", "1970-01-01 15:00 UTC", "1970-01-01 16:00+01:00"]
+    assert read(moments, include="value").values[:, 0].tolist() == [15 * 3600] * 3
 
 
 def test_times_of_day_may_have_am_and_pm():

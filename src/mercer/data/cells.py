@@ -31,6 +31,8 @@ MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
+ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4}
+ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "JST": 9}
 YEAR_LAST = re.compile(r"([0-3]?\d)[-/.]([0-3]?\d)[-/.](?:\d{4}|\d\d)\b")
 TIMESTAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -39,7 +41,8 @@ TIMESTAMP = re.compile(
     rf"|[0-3]?\d(?:st|nd|rd|th|\.)?[- /]?{MONTH}[- /,]*(?:\d{{4}}|\d\d)"
     rf"|(?:19|20)\d\d[- ]{MONTH}|{MONTH}[- ](?:19|20)\d\d"
     rf"|{MONTH} [0-3]?\d(?:st|nd|rd|th)?,? \d{{4}})"
-    r"(?:(?:t|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+][\d:]{2,5})?)?"
+    r"(?:(?:t|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?"
+    rf"(?: ?(?:z|utc|gmt|{'|'.join(ZONES).lower()}))?(?: ?[-+][\d:]{{2,5}})?)?"
 )
 
 
@@ -124,7 +127,10 @@ def seconds_since_1970(text: str, *, day_first: bool) -> float:
 
     try:
         moment: datetime = parse(
-            text, default=datetime(1970, 1, 1), dayfirst=day_first and bool(date_order(text))
+            text,
+            default=datetime(1970, 1, 1),
+            dayfirst=day_first and bool(date_order(text)),
+            tzinfos={zone: 3600 * hours for zone, hours in ZONES.items()},
         )
     except (ValueError, OverflowError):
         return nan

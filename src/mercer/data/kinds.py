@@ -153,8 +153,8 @@ def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
     name, filled = rule.column.name, tally.meanings.total()
     if not filled:
         return "blank in every row"
-    is_yyyymmdd = naming.suggests_date(name) and 1900_01_01 <= tally.low <= tally.high <= 2100_12_31
-    if rule.meaning == "timestamp" or is_yyyymmdd:
+    is_date = naming.suggests_date(name) and all(map(_is_yyyymmdd, (tally.low, tally.high)))
+    if rule.meaning == "timestamp" or is_date:
         return "a timestamp"
     # Values alone never make integers an identifier: counts and prices can all differ too.
     is_named = rule.meaning == "number" and tally.whole and naming.suggests_identifier(name)
@@ -169,6 +169,9 @@ def _reason_for_text(name: str, tally: Tally) -> str | None:
         return f"an identifier or free text, with over {MAX_LEVELS:,} distinct values"
     if not words:
         return "blank in every row"
+    cells = map(read_cell, words)
+    if all(one.meaning == "timestamp" or _is_yyyymmdd(one.value) for one in cells):
+        return "a timestamp"
     length = sum(len(word.split()) for word in words) / len(words)
     # Twice, not once: a row's identifier is often in both tables.
     rare = sum(count for count in words.values() if count <= 2) if len(words) >= SEVERAL else 0
@@ -180,6 +183,10 @@ def _reason_for_text(name: str, tally: Tally) -> str | None:
         return "free text"
     is_named = naming.suggests_identifier(name) and _are_many(len(words), words.total())
     return "an identifier" if is_named or rare >= 0.8 * words.total() else None
+
+
+def _is_yyyymmdd(number: float) -> bool:
+    return 1900_01_01 <= number <= 2100_12_31
 
 
 def _are_many(distinct: int, rows: int) -> bool:
