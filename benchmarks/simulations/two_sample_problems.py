@@ -125,7 +125,7 @@ QUOTED = {
     "wine": (wine, 0.09, 0.31),
 }
 
-# None of these had any part in choosing the test's views or weights.
+# These had no part in choosing the views. Six were consulted in setting five of the weights.
 HELD_OUT = {
     "waves, 400 × 2": waves,
     "one rotated spread, 200 × 10": rotated,

@@ -20,8 +20,8 @@ LADDER = (
     (0.08, 0.06, 0.01, 0),
     (0.03, 0.035, 0.005, 0),
     (0.02, 0.015, 0.08, 0),
-    (0.03, 0.14, 0.045, 0),
-    (0.14, 0.03, 0.03, 0.01),
+    (0.03, 0.18, 0.045, 0),
+    (0.18, 0.03, 0.03, 0.01),
     (0.03, 0, 0.01, 0.025),
     (0.01, 0, 0, 0.01),
 )
@@ -36,6 +36,9 @@ LADDER_ON_A_LINE = (
     (0.005, 0, 0, 0),
 )
 FAINT = 0.002
+# A small clump shows around one landmark at the narrowest bandwidth, however short the ladder.
+CLUMP_WEIGHT = 0.06
+CLUMP_RUNGS = 5
 
 
 def all_views(
@@ -60,8 +63,8 @@ def all_views(
         yield _view(f"column {best!r}", _any_of(means), 0.04)
     if several:
         locations, (shift, stretch) = changes.locations / len(names), changes.signed**2 / len(names)
-        yield _view("the locations of many columns", locations, 0.045 * several)
-        yield _view("the means of many columns", means.mean(0), 0.05 * several)
+        yield _view("the locations of many columns", locations, 0.065 * several)
+        yield _view("the means of many columns", means.mean(0), 0.07 * several)
         yield _view("a common shift of the columns", shift, 0.01 * several)
         yield _view("a common change in the columns' spreads", stretch, 0.03 * several)
     if len(pairs):
@@ -86,6 +89,8 @@ def _kernel_views(features: Features, sums: Sums, splits: Splits) -> Iterator[Fa
         centred = spectrum.basis.T @ splits.centre(sums.kernels[:, rung])  # components × bins
         squares = np.square(splits.excess(centred))
         strong, even, faint, local = ladder[rung]
+        if rung + 1 == len(spectra) <= CLUMP_RUNGS:
+            local = CLUMP_WEIGHT
         filters = [(spectrum.weights(0.1), strong), (spectrum.weights(0.01), even)]
         if spectrum.resolves(FAINT, float(sums.rows.sum())):
             filters.append((spectrum.weights(FAINT, power=2), faint))
