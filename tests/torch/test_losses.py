@@ -132,3 +132,48 @@ def test_torch_compile_works_around_the_losses(batches):
 
     compiled = torch.compile(step, backend="aot_eager")
     torch.testing.assert_close(*(torch.autograd.grad(one(x), x) for one in (compiled, step)))
+
+
+@pytest.mark.parametrize("rest", [1e-15, 1e-30])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_one_row_may_have_nearly_all_the_weight(rest, dtype, batches, tiling):
+    x, y = batches[0].to(dtype).requires_grad_(), batches[1].to(dtype)
+    weights = x.new_full((len(x),), rest).index_fill(0, x.new_tensor(3).long(), 1.0)
+    found = MMDLoss(mercer.Gaussian(2.0))(x, y, weights_x=weights)
+
+    def mean(a, b, pairs):
+        return ((a[:, None] - b).square().sum(2).div(-8).exp() * pairs).sum() / pairs.sum()
+
+    expected = (
+        mean(x, x, weights.outer(weights).fill_diagonal_(0))
+        + mean(y, y, y.new_ones(len(y), len(y)).fill_diagonal_(0))
+        - 2 * mean(x, y, weights[:, None].expand(-1, len(y)))
+    )
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(one, x) for one in (found, expected)))
+
+
+def test_channels_first_against_channels_last_is_refused():
+    images = torch.arange(240.0).reshape(5, 3, 4, 4)
+    with pytest.raises(ValueError, match=r"shape \(3, 4, 4\), and those of y \(4, 4, 3\)"):
+        MMDLoss()(images, images.permute(0, 2, 3, 1))
+    assert MMDLoss()(images, images.flatten(1)) == MMDLoss()(images, images[:, None])
+
+
+@pytest.mark.parametrize("kernel", [mercer.Gaussian(), mercer.MultiScale()])
+@pytest.mark.parametrize("rows", [300, 600])
+def test_large_float32_tiles_match_dense_autograd(kernel, rows, rng, device):
+    x, y = (torch.tensor(rng.normal(at, size=(rows + at, 70)), device=device) for at in range(2))
+    fitted = kernel.resolve(x, y)
+    x.requires_grad_(), y.requires_grad_()
+
+    def gram(a, b):
+        squared = torch.cdist(a, b).square()
+        widths = getattr(fitted, "bandwidths", None) or [fitted.bandwidth]
+        return sum((squared / (-2 * one**2)).exp() for one in widths)
+
+    within = (gram(a, a).triu(1).sum() * 2 / (len(a) * (len(a) - 1)) for a in (x, y))
+    found, expected = MMDLoss(kernel)(x.float(), y.float()), sum(within) - 2 * gram(x, y).mean()
+    assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+    gradients = (torch.autograd.grad(one, (x, y)) for one in (found, expected))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-9)

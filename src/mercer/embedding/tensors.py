@@ -53,6 +53,7 @@ def mmd2(
 ) -> Tensor:
     """MMD². `log_scale` widens the kernel once it is fitted, and `strict` refuses NaN."""
     biased = estimator == "biased"
+    _check_same_shape(x, y)
     x, y = as_tensors(minimum=1 if biased else 2, x=x, y=y)
     dtype = torch.promote_types(x.dtype, y.dtype)
     with without_autocast(x):
@@ -68,10 +69,8 @@ def mmd2(
         if estimator == "linear":
             value = _linear_mmd2(gram.attached(torch.cat([x, y])), len(x), len(y))
         else:
-            counts, n, m = _counts(x, y, weights, biased)
-            sums = (1, 0, 0), (0, 1, 0), (0, 0, 1)
-            xx, xy, yy = (mmd2_from_sums(*one, n, m, biased=biased) for one in sums)
-            value = Contrast(gram, x.shape[0], xx, xy, yy, counts, biased, often).of(x, y)
+            (xx, xy, yy), scaled = _coefficients(x, y, weights, biased)
+            value = Contrast(gram, x.shape[0], xx, xy, yy, scaled, biased, often).of(x, y)
     if gram.cloud.largest_norm == 0:  # all rows are equal, and what is left is rounding
         value = value - value.detach()
     if strict:
@@ -109,6 +108,17 @@ def hsic(
     return xy.to(x.dtype if labelled else torch.promote_types(x.dtype, y.dtype))  # type: ignore[no-any-return]
 
 
+def _check_same_shape(x: Data, y: Data) -> None:
+    """Flattened, images with their channels first would pass for ones with their channels last."""
+    shapes = [tuple(getattr(one, "shape", ()))[1:] for one in (x, y)]
+    of_x, of_y = ([side for side in shape if side != 1] for shape in shapes)
+    if of_x != of_y and min(len(of_x), len(of_y)) > 1:
+        raise ValueError(
+            f"the rows of x have shape {shapes[0]}, and those of y {shapes[1]}; "
+            "give both the same axes in the same order"
+        )
+
+
 def _not_finite(strict: bool, **samples: Tensor) -> Tensor:
     if strict:
         refuse_non_finite(**samples)
@@ -120,29 +130,32 @@ def _refuse_overflow(total: Array, gram: Gram) -> None:
     check_values(np.array(total.item()), gram.kernel)
 
 
-def _counts(
+def _coefficients(
     x: Tensor, y: Tensor, weights: tuple[Data, Data], biased: bool
-) -> tuple[Tensor | None, Data, Data]:
-    """Weights as counts of rows, and their two sums: the effective sizes, (Σw)² / Σw².
-
-    So scaled, Σ wᵢwⱼ over i ≠ j is n (n − 1), and the estimators' arithmetic holds as it is.
-    """
+) -> tuple[list[Data], Tensor | None]:
+    """What the sums within x, between the samples and within y count, and what each row does."""
     if weights[0] is None and weights[1] is None:
-        return None, x.shape[0], y.shape[0]
-    counts, fewest = [], 1 if biased else 2
-    for name, rows, given in zip("xy", (x, y), weights, strict=True):
-        ones = torch.ones(len(rows)) if given is None else given
-        one = torch.as_tensor(ones, dtype=widest(rows), device=rows.device)
-        if one.shape != (len(rows),):
-            raise ValueError(
-                f"weights_{name} needs one number for each of {name}'s {len(rows)} rows, "
-                f"but has shape {tuple(one.shape)}"
-            )
-        if (one < 0).any() or (one != 0).sum() < fewest:
-            raise ValueError(f"weights_{name} needs {fewest} or more above 0, and none below")
-        one = one / one.sum()
-        counts.append(one / (one @ one))
-    return torch.cat(counts), counts[0].sum(), counts[1].sum()
+        sums = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+        return [mmd2_from_sums(*one, len(x), len(y), biased=biased) for one in sums], None
+    of_x, of_y = _scaled(weights[0], x, "x", biased), _scaled(weights[1], y, "y", biased)
+    return [1.0, -2 / (of_x.sum() * of_y.sum()), 1.0], torch.cat([of_x, of_y])
+
+
+def _scaled(given: Data, rows: Tensor, name: str, biased: bool) -> Tensor:
+    """Weights for which Σ wᵢwⱼ is 1, over the pairs that the estimator counts."""
+    given = torch.ones(len(rows)) if given is None else given
+    weights = torch.as_tensor(given, dtype=widest(rows), device=rows.device)
+    if weights.shape != (len(rows),):
+        raise ValueError(
+            f"weights_{name} needs one number for each of {name}'s {len(rows)} rows, "
+            f"but has shape {tuple(weights.shape)}"
+        )
+    fewest = 1 if biased else 2
+    if (weights < 0).any() or (weights != 0).sum() < fewest:
+        raise ValueError(f"weights_{name} needs {fewest} or more above 0, and none below")
+    shares = weights / weights.sum()
+    # 1 − Σw² would cancel to nothing where one row has nearly all the weight, as after a softmax.
+    return shares if biased else shares / (2 * shares[1:] @ shares[:-1].cumsum(0)).sqrt()
 
 
 def _linear_mmd2(gram: Gram, n: int, m: int) -> Tensor:

@@ -29,7 +29,8 @@ def ladder_for(distances: Floats) -> tuple[float, ...]:
     """`ladder`, from the positive distances."""
     widest = 2 * median_of(distances)
     rank = len(distances) // 100
-    narrowest = np.partition(distances, rank)[rank] / 2
+    # The median has left the shorter half in front.
+    narrowest = np.partition(distances[: len(distances) // 2 + 1], rank)[rank] / 2
     rungs = np.clip(np.ceil(np.log2(widest / narrowest)) + 1, FEWEST_RUNGS, MOST_RUNGS)
     return tuple(widest / 2**rung for rung in range(int(rungs)))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mercer.engine.tensors.devices import dot_products, rounds_products, tile_rows, widest
+from mercer.engine.tensors.devices import dot_products, rounds_products, widest
 from mercer.kernels.dense import TRUSTED_SHARE
 
 FEW_COLUMNS = 4
@@ -26,7 +26,6 @@ class Cloud:
 
     def __init__(self, rows: Tensor) -> None:
         self.rows, self.dtype = rows, rows.dtype
-        self.is_small = 2 * len(self) <= tile_rows(rows)
         self.centre = centre_of(rows)
         self._kept: Distances | None = None
         self._extended: dict[torch.dtype, tuple[Tensor, Tensor]] = {}
@@ -43,22 +42,24 @@ class Cloud:
             centred = self.rows.to(width) - self.centre
             norms = torch.linalg.vecdot(centred, centred)[:, None]
             ones = torch.ones_like(norms)
-            left, right = (-2 * centred, norms, ones), (centred, ones, norms)
-            self._extended[width] = torch.cat(left, 1), torch.cat(right, 1)
+            left, right = (torch.cat([centred, *two], 1) for two in ((norms, ones), (ones, norms)))
+            left[:, :-2].mul_(-2)
+            self._extended[width] = left, right
         return self._extended[width]
 
-    def whole(self, resolution: float, *, keep: bool = False) -> Distances:
-        """All the distances of a small cloud. With `keep`, the next call gets them for nothing."""
+    def keep_all(self) -> Tensor:
+        """All the squared distances of a few rows. Later blocks are copied from them."""
         every = slice(0, len(self))
-        distances = self._kept or self.distances(every, every, resolution)
-        self._kept = distances if keep else None
-        return distances
+        self._kept = self.distances(every, every, 0.0)
+        return self._kept.squared
 
     def distances(self, rows: slice, columns: slice, resolution: float) -> Distances:
         """One block, whose errors are small beside the distance or beside `resolution`.
 
         A row's distance from itself is left undefined: whoever reduces the block drops it.
         """
+        if self._kept:
+            return Distances(self._kept.squared[rows, columns].clone(), self._kept.width)
         share, wide = TRUSTED_SHARE[self.dtype.itemsize], widest(self.rows)
         if self.dtype != wide:
             harmless = share * self.largest_norm < resolution**2

@@ -4,7 +4,7 @@ For a kernel of the distance, the gradient at z is Σ slope · (z − z′): one
 each tile, done while the tile is in cache. Other kernels, and second derivatives, go by autograd.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor
 from mercer.engine.dual import differentiate
 from mercer.engine.tensors.cloud import Cloud, Distances
 from mercer.engine.tensors.devices import dot_products, tile_rows, to_host, widest, without_autocast
-from mercer.engine.tensors.gram import TORCH, Gram, places
+from mercer.engine.tensors.gram import TORCH, Gram, exp_of, places
 from mercer.engine.trace import Trace
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Gaussian, MultiScale
@@ -102,11 +102,7 @@ class Contrast:
         for (squared, width), rows, columns in self._tiles():
             if rows == columns:
                 squared.fill_diagonal_(0.0)
-            dual = differentiate(kernel, squared, TORCH)
-            values, factor = dual.value, dual.factor
-            slopes = torch.ones_like(squared) if dual.slope is None else dual.slope
-            if not kernel.resolution:
-                slopes = slopes.nan_to_num(0.0, 0.0, 0.0)  # a root's, between equal rows
+            values, factor, slopes = _with_slopes(kernel, squared)
             if rows == columns and not self.diagonal:
                 values.fill_diagonal_(0.0)
             number, matrix = self._weights(rows, columns, total)
@@ -122,10 +118,9 @@ class Contrast:
 
     def _tiles(self) -> Iterator[tuple[Distances, slice, slice]]:
         cloud, resolution = self.gram.cloud, self.gram.kernel.resolution
-        if cloud.is_small:
-            yield cloud.whole(resolution), slice(0, len(cloud)), slice(0, len(cloud))
-            return
-        for rows, columns in places([0, self.split, len(cloud)], tile_rows(cloud.rows)):
+        side = tile_rows(cloud.rows)
+        edges = [0, len(cloud)] if 2 * len(cloud) <= side else [0, self.split, len(cloud)]
+        for rows, columns in places(edges, side):
             yield cloud.distances(rows, columns, resolution), rows, columns
 
     def _weights(self, rows: slice, columns: slice, like: Tensor) -> tuple[float, Tensor | None]:
@@ -140,9 +135,35 @@ class Contrast:
         return 1.0, matrix if outer is None else matrix * outer
 
 
+def _with_slopes(kernel: Kernel, squared: Tensor) -> tuple[Tensor, float, Tensor]:
+    """k, and its slope as a number times a tile. `squared` is used up."""
+    if bandwidths := _gaussian_bandwidths(kernel):
+        # In place, since a fresh tile for each step of the formula costs more than the arithmetic.
+        *rates, last = (-0.5 / one**2 for one in bandwidths)
+        values = slopes = exp_of(squared, last, out=None if rates else squared)
+        if rates:
+            slopes, term = values.clone(), torch.empty_like(values)
+            for rate in rates:
+                values += exp_of(squared, rate, out=term)
+                slopes.add_(term, alpha=rate / last)
+        return values, last, slopes
+    dual = differentiate(kernel, squared, TORCH)
+    slopes = torch.ones_like(squared) if dual.slope is None else dual.slope
+    if not kernel.resolution:
+        slopes = slopes.nan_to_num(0.0, 0.0, 0.0)  # a root's, between equal rows
+    return dual.value, dual.factor, slopes
+
+
+def _gaussian_bandwidths(kernel: Kernel) -> Sequence[float]:
+    """Those of a sum of Gaussians, the widest first; none for any other kernel."""
+    if type(kernel) is MultiScale:
+        return sorted(kernel.bandwidths or (), reverse=True)
+    return [kernel.resolution] if type(kernel) is Gaussian else []
+
+
 def _has_slope(kernel: Kernel) -> bool:
     """Whether a resolved kernel is a function of the distance, in the vocabulary alone."""
-    if type(kernel) in (Gaussian, MultiScale):
+    if _gaussian_bandwidths(kernel):
         return True
     record = Trace()
     try:

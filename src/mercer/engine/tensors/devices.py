@@ -9,7 +9,8 @@ from torch import Tensor
 
 CPU_TILE_ROWS = 512
 ACCELERATOR_TILE_ROWS = 4096
-HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+# What torch.compile calls for a linear layer. The public route copies every block in and out.
+ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
 def tile_rows(like: Tensor) -> int:
@@ -32,11 +33,13 @@ def rounds_products() -> bool:
 
 def dot_products(x: Tensor, y: Tensor) -> Tensor:
     """x @ y.T. For large blocks on a CPU, oneDNN is up to twice as quick as PyTorch's BLAS."""
-    is_large = x.numel() * y.shape[0] >= 1 << 24 and min(x.shape[1], y.shape[0]) >= 64
-    is_plain = x.is_contiguous() and not (x.requires_grad or y.requires_grad)
-    if is_large and is_plain and x.is_cpu and x.dtype == torch.float32 and HAS_ONEDNN:
-        return torch.nn.functional.linear(x.to_mkldnn(), y).to_dense()
-    return x @ y.T
+    is_large = x.numel() * y.shape[0] >= 1 << 22 and min(x.shape[1], y.shape[0]) >= 32
+    is_plain = x.is_cpu and x.dtype == torch.float32 and not (x.requires_grad or y.requires_grad)
+    if not (is_large and is_plain and ONEDNN_LINEAR):
+        return x @ y.T
+    if x.is_contiguous():
+        return ONEDNN_LINEAR(x, y, None, "none", [], "")  # type: ignore[no-any-return]
+    return dot_products(y.contiguous(), x).T  # only the second may be a transpose without a copy
 
 
 def without_autocast(like: Tensor) -> AbstractContextManager[Any]:

@@ -1,5 +1,6 @@
 """A Gram matrix of tensors that is never built, and that autograd can see through."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,7 +19,7 @@ from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 T = TypeVar("T")
 
-LOWEST_EXPONENT = {4: -80.0, 8: -700.0}  # by bytes per number
+LOWEST_EXPONENT = {4: -115.0, 8: -1000.0}  # of 2, by bytes per number
 
 
 class TensorOps(Ops):
@@ -27,12 +28,18 @@ class TensorOps(Ops):
     def call(self, name: str, *arguments: Array) -> Array:
         if not isinstance(arguments[0], Tensor):
             return float(super().call(name, *arguments))
-        if name == "exp":  # it is twenty times slower where it underflows
-            return arguments[0].clamp_min(LOWEST_EXPONENT[arguments[0].itemsize]).exp_()
+        if name == "exp":
+            return exp_of(arguments[0])
         return getattr(torch, {"power": "pow", "maximum": "clamp_min"}.get(name, name))(*arguments)
 
 
 TORCH = TensorOps()
+
+
+def exp_of(values: Tensor, rate: float = 1.0, *, out: Tensor | None = None) -> Tensor:
+    """exp(rate · values) by exp2, which is four times as quick, and clear of slow subnormals."""
+    exponents = torch.mul(values, rate * math.log2(math.e), out=out)
+    return exponents.clamp_min_(LOWEST_EXPONENT[values.itemsize]).exp2_()
 
 
 @dataclass

@@ -65,10 +65,9 @@ def fit(kernel: Kernel, cloud: Cloud) -> Kernel:
     if len(rows) > bandwidth.EXACT_ROWS:
         cloud = Cloud(_representatives(rows))
     if type(kernel) in (MultiScale, Gaussian):
-        # In a small batch, the statistic will use the same distances.
-        whole = cloud.whole(0.0, keep=cloud.is_small).squared
-        squared = to_host(whole).take(_upper_triangle(len(cloud)))
-        if len(distances := np.sqrt(squared[squared > 0])):
+        squared = to_host(cloud.keep_all()).take(_upper_triangle(len(cloud)), mode="clip")
+        squared = squared if squared.min(initial=1) > 0 else squared[squared > 0]
+        if len(distances := np.sqrt(squared, out=squared)):
             if type(kernel) is Gaussian:
                 return Gaussian(bandwidth.median_of(distances))
             return MultiScale(bandwidth.ladder_for(distances))
