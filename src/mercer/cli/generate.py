@@ -1,7 +1,7 @@
 """Learn a table with numbers, categories and blanks, and write new rows like its own.
 
 A fifth of the rows is kept from the generator, and `mercer compare` rates new rows against them.
-Identifiers and free text are left out.
+Identifiers get fresh values, and free text is left blank.
 """
 
 import argparse
@@ -38,13 +38,14 @@ def run(arguments: argparse.Namespace) -> int:
     from mercer.comparison.compare import compare_opened
     from mercer.comparison.opening import Opened
     from mercer.data.pair import as_pair
+    from mercer.data.stand_ins import describe, with_stand_ins
     from mercer.data.writing import write_table
     from mercer.inputs import check_count
     from mercer.report.terminal import as_text
     from mercer.torch.generator import MOST_ROWS, MMDGenerator
     from mercer.torch.layout import read_table
 
-    output = _destination(arguments.output, arguments.table)
+    output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
         check_count(arguments.rows, "-n", maximum=MOST_ROWS)
     check_count(arguments.max_steps, "--max-steps")
@@ -52,14 +53,14 @@ def run(arguments: argparse.Namespace) -> int:
     if (total := len(table.values)) < FEWEST_ROWS:
         raise ValueError(f"{arguments.table} has {total} row(s), and needs at least {FEWEST_ROWS}")
     aside = table.remarks.set_aside
-    print_notes([*table.remarks.notes, *(f"Left out {one.name!r}: {one.reason}." for one in aside)])
+    print_notes([*table.remarks.notes, *map(describe, aside)])
 
     shuffled = np.random.default_rng(arguments.seed).permutation(table.values)
     held_out, learned = np.split(shuffled, [min(int(HELD_OUT_SHARE * total), MOST_HELD_OUT)])
     generator = MMDGenerator(max_steps=arguments.max_steps, random_state=arguments.seed)
     generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
     rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
-    write_table(rows, output)
+    write_table(with_stand_ins(rows, table), output)
     print_notes([f"wrote {len(rows):,} rows to {output}, after {steps:,} steps of training"])
 
     rated = rows if len(rows) >= FEWEST_ROWS else generator.sample(FEWEST_ROWS + len(held_out))
@@ -77,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _destination(output: str | None, table: str) -> Path:
+def _destination(output: str | None, table: str, checkpoint: str | None) -> Path:
     """Where to write. Refuses, before the long work starts, what would fail or destroy data."""
     from mercer.data.paths import find_files, is_array_file
     from mercer.data.writing import check_destination
@@ -87,6 +88,8 @@ def _destination(output: str | None, table: str) -> Path:
         raise ValueError(f"{table} is an array; give a table, or use mercer.torch.MMDGenerator")
     if path.exists() and any(path.samefile(one) for one in find_files(table)):
         raise ValueError(f"the output {path} is the input; choose another name with -o")
+    if checkpoint is not None and Path(checkpoint).resolve() == path.resolve():
+        raise ValueError(f"the output {path} is the checkpoint; choose another name with -o")
     if path.exists() and output is None:
         raise ValueError(f"{path} exists; name the output with -o, which replaces a file")
     return path

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
@@ -27,13 +28,18 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Field:
-    """A column as it came. `words` are a category's levels, or the two words of a boolean."""
+    """A column as it came. `words` are a category's levels, or the two words of a boolean.
+
+    Numbers outside `finite` stand for the infinities. Codes such as 02139 are padded to `digits`.
+    """
 
     name: str | int | None
     words: tuple[str, ...] = ()
     whole: bool = False
     dtype: str = ""
     epoch: Sequence[float] | None = None
+    finite: Sequence[float] | None = None
+    digits: int = 0
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,10 @@ def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
     for rule, column in zip(sample.encoder.rules, values.T, strict=True):
         array, filled = first[rule.key], column[~np.isnan(column)]
         words = rule.column.levels or (_boolean_words(rule) if is_text(array) else ())
-        field = Field(rule.column.name, words, bool((filled % 1 == 0).all()), epoch=rule.epoch)
+        whole = not rule.column.finite and bool((filled % 1 == 0).all())
+        field = Field(rule.column.name, words, whole, epoch=rule.epoch, finite=rule.column.finite)
+        if whole and is_text(array) and rule.meaning == "number" and (filled >= 0).all():
+            field = replace(field, digits=_padded_digits(array))
         is_retyped = is_text(array) and (is_path(data) or not words)
         arrays.append(pa.nulls(0, _natural_type(rule, field, filled)) if is_retyped else array[:0])
         entry = pa.field(rule.column.name, arrays[-1].type)
@@ -144,11 +153,19 @@ def _boolean_words(rule: Rule) -> tuple[str, ...]:
     return (spelled.get(0, "no"), spelled.get(1, "yes")) if is_yes_or_no else ()
 
 
+def _padded_digits(array: Array) -> int:
+    """The length of the labels that start with zeros, or 0 if there are none."""
+    labels = distinct_labels(array)[1]
+    return min((len(one) for one in labels if re.fullmatch(r"0\d+", one)), default=0)
+
+
 def _natural_type(rule: Rule, field: Field, filled: Floats) -> Any:
     """The type for a column that was read from text."""
     words, whole = field.words, field.whole
-    if words or rule.meaning == "boolean":
-        return pa.string() if words else pa.bool_()
+    if words or field.digits:
+        return pa.string()
+    if rule.meaning == "boolean":
+        return pa.bool_()
     if rule.meaning == "duration":
         return pa.duration("s" if whole else "us")
     if rule.meaning == "timestamp" and not rule.epoch:
@@ -166,6 +183,11 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
         return _categorical(field.words, codes, empty)
     if pa.types.is_boolean(kind):
         return pa.array(values >= 0.5, mask=blank)
+    if field.digits:
+        return pa.array([f"{one:0{field.digits}.0f}" for one in values], mask=blank)
+    if field.finite:
+        low, high = field.finite
+        values = np.select([values < low, values > high], [-np.inf, np.inf], values)
     if field.epoch:
         values = values / field.epoch[1] + field.epoch[0]
     if pa.types.is_date(kind):

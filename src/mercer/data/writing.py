@@ -52,6 +52,8 @@ def _write(table: Any, file: Any, suffix: str) -> None:
 
 def _harmless(array: Array) -> Array:
     """A column for a text file: formulas behind an apostrophe, and durations as on a clock."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array), pa.string())
     if pa.types.is_duration(array.type):
         seconds = to_floats(array.view(pa.int64())) / TICKS[array.type.unit]
         return pa.array([None if np.isnan(one) else _clock(one) for one in seconds], pa.string())

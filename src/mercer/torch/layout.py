@@ -1,6 +1,7 @@
 """The data as the tensor that a network imitates, and a network's outputs as data again."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from mercer.data.form import Form
 from mercer.data.hashing import Hashes, hash_rows
-from mercer.data.sample import SetAside
+from mercer.data.sample import Column, SetAside
 from mercer.data.table import Table, as_table
 from mercer.inputs import Data, Floats, is_table
 from mercer.torch.coding import Coding, Harden
@@ -43,6 +44,7 @@ class Layout:
             raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
         layout = cls(table.form, shape, values.dtype == np.float32, table.remarks.set_aside)
         if coded and len(shape) < 2:
+            values = _with_round_infinities(values, table.columns)
             layout.coding, rows = Coding.fit(values, table.columns)
             layout.shape, layout.barred = rows.shape[1:], _telling_rows(values)
             return layout, torch.from_numpy(rows)
@@ -115,6 +117,16 @@ class _Reshape(nn.Module):
                 f"but the data's have shape {self.shape}"
             )
         return outputs.reshape(len(outputs), *self.shape)
+
+
+def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
+    """What stands for an infinity is a sum, whose last digits would hide the column's rounding."""
+    for at, column in enumerate(columns):
+        if column.finite:
+            values, (low, high) = values.copy(), column.finite
+            beyond = (values[:, at] < low) | (values[:, at] > high)
+            values[beyond, at] = [float(f"{one:.14g}") for one in values[beyond, at]]
+    return values
 
 
 def _telling_rows(values: Floats) -> Hashes:
