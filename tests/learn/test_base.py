@@ -86,3 +86,11 @@ def test_an_exact_solve_past_the_limit_is_refused_before_tuning(estimator, monke
     monkeypatch.delattr("mercer.learn.tuning.column_scales")
     with pytest.raises(ValueError, match="landmarks='auto'"):
         estimator(landmarks=None).fit(np.arange(50_000)[:, None], np.arange(50_000))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_strong_column_does_not_hide_a_weak_one(rng, estimator):
+    x = rng.uniform(-1, 1, (900, 10))
+    y = 4 * x[:, 0] + 0.7 * np.cos(4 * x[:, 1]) + rng.normal(size=900) / 10
+    # The strong column alone gives 0.96, and the truth 0.998.
+    assert estimator().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.995

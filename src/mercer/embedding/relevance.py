@@ -28,12 +28,14 @@ def column_scales(
     landmarks: int = 128,
     steps: int = 40,
     spread: float = 2.0,
+    wake_all: bool = False,
 ) -> Floats:
     """What to multiply each column of `x` by. A column that does not help gets nearly 0.
 
     The rows are in random order, as the first are the landmarks, and their columns are centred
     and of spread about 1. A step costs 5 · rows · landmarks² operations. `spread` is how far
-    the scales' logarithms are expected to differ, before the targets are seen.
+    the scales' logarithms are expected to differ, before the targets are seen. With `wake_all`,
+    no column starts near 0, where the gradient is too flat to find one that helps only a little.
     """
     shares, width = as_shares(weights, len(x)), x.shape[1]
     targets = (y - shares @ y) * np.sqrt(shares)[:, None]
@@ -47,6 +49,8 @@ def column_scales(
         starts += [np.where(alone, scale * alone.sum() ** -0.5, 0.1 / width) for scale in (1, 3)]
     with single_blas_thread():
         start = min((np.log([*scales, 0.3]) for scales in starts), key=lambda at: evidence(at)[0])
+        if wake_all and np.ptp(start[:-1]):
+            start[:-1] = np.maximum(start[:-1], np.log(0.7 * width**-0.5))
         found = optimize.minimize(
             evidence,
             start,

@@ -61,7 +61,9 @@ def _weighed(scaling: Scaling, data: Training) -> Scaling:
     x, y, spread = scaling(x), y / data.units, SPREADS[-1]
     if len(x) < SCARCE_ROWS * x.shape[1] and x.shape[1] > 1:
         spread = min(SPREADS, key=lambda spread: _error_of_spread(x, y, weights, spread))
-    scales = column_scales(x, y, weights=weights, landmarks=RELEVANCE_LANDMARKS, spread=spread)
+    scales = column_scales(
+        x, y, weights=weights, landmarks=RELEVANCE_LANDMARKS, spread=spread, wake_all=True
+    )
     return scaling.times(scales)
 
 
@@ -70,7 +72,10 @@ def _error_of_spread(x: Floats, y: Floats, weights: Floats, spread: float) -> fl
     total = 0.0
     for fold in range(FOLDS if len(x) >= 2 * FOLDS else 0):
         out = np.arange(len(x)) % FOLDS == fold
-        points = x * column_scales(x[~out], y[~out], weights=weights[~out], spread=spread)
+        scales = column_scales(
+            x[~out], y[~out], weights=weights[~out], spread=spread, wake_all=True
+        )
+        points = x * scales
         seen = points[~out]
         centres = seen[:512] if len(seen) > 512 else None
         fit = fit_ridge(UNIT, seen, y[~out], landmarks=centres, weights=weights[~out])
