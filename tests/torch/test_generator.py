@@ -102,8 +102,10 @@ def test_every_mode_of_a_ring_is_found(rng):
     assert np.bincount(nearest[distances < 0.2], minlength=8).min() > 0.08 * 4000
 
 
-def test_a_small_table_is_neither_copied_nor_learned_by_heart(rng):
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_a_small_table_is_neither_copied_nor_learned_by_heart(repeats, rng):
     learned, fresh = np.split(rng.integers(10, size=(540, 6)), [40])
+    learned = learned.repeat(repeats, axis=0)
     rows = quick(max_steps=400, batch_size=128, patience=None).fit(learned).sample(5000)
     ours, chance = (KDTree(learned).query(one)[0] for one in (rows, fresh))
     assert ours.min() > 0

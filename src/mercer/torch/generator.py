@@ -237,6 +237,7 @@ class MMDGenerator:
             learning_rate=float(self.learning_rate or (5e-3 if is_plain else 1e-3)),
             seed=seed,
             numbers=len(layout.coding.numbers) if layout.coding else 0,
+            barred=len(layout.barred),
             sharpen=self.kernel is None and layout.coding is not None,
         )
         training.prepare(rows)

@@ -18,6 +18,8 @@ from mercer.torch.coding import Coding, Harden
 from mercer.torch.margins import Choice, Number
 
 FEWEST_ROWS = 10
+# A row that occurs more often than this describes a crowd, and may be repeated.
+MOST_REPEATS = 10
 
 
 @dataclass
@@ -130,11 +132,13 @@ def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
 
 
 def _telling_rows(values: Floats) -> Hashes:
-    """The rows that occur once or twice, unless chance alone would often make them.
+    """The rows that occur at most twice as often as is usual, unless chance would often make them.
 
     In a table of a few yes-or-no columns every possible row is a real one, and reveals nothing.
     """
     hashes, counts = np.unique(hash_rows(values), return_counts=True)
-    rare = hashes[counts <= 2]
-    shuffled = np.random.default_rng(0).permuted(values, axis=0)
-    return rare if np.isin(hash_rows(shuffled), rare).mean() < 0.05 else rare[:0]
+    shuffled = hash_rows(np.random.default_rng(0).permuted(values, axis=0))
+    for most in min(2 * np.median(counts), MOST_REPEATS), 2:
+        if np.isin(shuffled, rare := hashes[counts <= most]).mean() < 0.05:
+            return rare
+    return hashes[:0]

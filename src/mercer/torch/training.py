@@ -12,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from mercer.embedding.tensors import mmd2
+from mercer.engine.tensors.devices import to_host
 from mercer.engine.tensors.rows import as_tensors, gram_of
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, MultiScale, RationalQuadratic
+from mercer.torch.layout import MOST_REPEATS
 from mercer.torch.networks import centre_and_scale
 
 ROUND = 100
@@ -77,6 +79,8 @@ class Training:
     seed: int
     numbers: int = 0
     """How many of a coded row's first coordinates are numbers."""
+    barred: int = 0
+    """How many distinct rows no sample may repeat."""
     sharpen: bool = False
     """Halve the fitted ladder: its top gives only noise to a network that starts on the data."""
     history: History = field(default_factory=History)
@@ -96,7 +100,7 @@ class Training:
         self.kernel = gram.kernel
         if self.sharpen and isinstance(self.kernel, MultiScale):
             self.kernel = MultiScale([one / 2 for one in self.kernel.bandwidths or ()])
-        self.blur = _blur(self.rows[:, : self.numbers]) if self.numbers else 0.0
+        self.blur = _blur(self._individuals()[:, : self.numbers]) if self.numbers else 0.0
         self.variance = centre_and_scale(self.rows)[1].square()
         self.average, self.best = (copy.deepcopy(self.network).eval() for _ in range(2))
         self.optimisers = {"network": self._adam(self.network)}
@@ -156,6 +160,13 @@ class Training:
         for name, optimiser in self.optimisers.items():
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments[name]})
         self.history = history
+
+    def _individuals(self) -> Tensor:
+        """Each row once, where repeats are of individuals, not of a few possible rows."""
+        if not self.barred or len(self.rows) > 10 * MEMORISED_ROWS * MOST_REPEATS:
+            return self.rows
+        distinct = torch.from_numpy(np.unique(to_host(self.rows), axis=0))
+        return distinct if 2 * self.barred >= len(distinct) else self.rows
 
     def _modules(self) -> nn.ModuleDict:
         modules = nn.ModuleDict({"network": self.network, "mean": self.average, "best": self.best})

@@ -21,7 +21,7 @@ from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Gaussian, MultiScale
 
 # From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
-COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 32
+COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 16
 
 
 @dataclass
@@ -65,7 +65,9 @@ class Contrast:
     def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
         """The sum, and its gradient in the rows `wanted`, which are x, y, both or none."""
         rows = self.gram.cloud.rows
-        pays = rows.shape[1] <= COMPILED_COLUMNS and (self.often or len(rows) >= COMPILE_FROM)
+        # A generator's coded rows often coincide, which slows tiles but not the loop.
+        most = 2 * COMPILED_COLUMNS if self.often else COMPILED_COLUMNS
+        pays = rows.shape[1] <= most and (self.often or len(rows) >= COMPILE_FROM)
         return self._compiled(wanted) if rows.is_cpu and pays else self._by_tiles(wanted)
 
     def _compiled(self, wanted: slice) -> tuple[Tensor, Tensor]:
