@@ -103,3 +103,11 @@ def test_too_many_pairs_are_refused():
 def test_adjustments_match_values_worked_by_hand():
     np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.9])), [0.09, 0.04, 0.09, 0.9])
     assert simes(np.array([0.04, 0.03, 0.5]), np.array([2, 1, 1])) == pytest.approx(0.04 * 4 / 3)
+
+
+@pytest.mark.parametrize("kind", ["counts", "mostly zero"])
+def test_rare_values_that_meet_by_chance_are_no_finding_among_many_pairs(kind, rng):
+    shape = 1000, 120
+    sparse = rng.normal(size=shape) * (rng.random(shape) < 0.2)
+    table = rng.poisson(0.5, shape) if kind == "counts" else sparse
+    assert min(link.pvalue for link in dependence(table)) > 0.05

@@ -15,7 +15,7 @@ from mercer.inference.paired.bases import (
     number_basis,
 )
 from mercer.inference.paired.effect import effect_size
-from mercer.inference.paired.moments import conditional_pvalue, marginal_pvalues
+from mercer.inference.paired.moments import conditional_pvalue, leverage_moments, marginal_pvalues
 from mercer.inference.paired.residuals import Residuals
 from mercer.inputs import Floats
 
@@ -78,11 +78,13 @@ class _Panel:
         self.cells = np.column_stack([one.cells for one in own]) + starts[:-1]
         self.table = np.zeros((starts[-1], width), np.float32)
         self.tiers, self.kurtoses = np.zeros((len(own), width, TIERS)), np.zeros((len(own), width))
+        self.leverages = np.zeros((2, len(own), TIERS))
         for index, (cells, table, tiers) in enumerate(own):
             self.table[starts[index] : starts[index + 1], : len(tiers)] = table
             self.tiers[index, np.arange(len(tiers)), tiers] = 1
-            counts = np.bincount(cells, minlength=len(table))
-            self.kurtoses[index, : len(tiers)] = counts @ table**4 / len(cells)
+            shares = np.bincount(cells, minlength=len(table)) / len(cells)
+            self.kurtoses[index, : len(tiers)] = shares @ table**4
+            self.leverages[:, index] = leverage_moments(table, tiers, shares)
 
     def features(self, rows: slice) -> Floats:
         cells = self.cells[rows]
@@ -102,7 +104,8 @@ class _Panel:
             sums[1] += second
         shape = 2, *self.kurtoses.shape, *other.kurtoses.shape
         means, squares = np.ascontiguousarray(sums.reshape(shape).swapaxes(2, 3)) / n
-        pvalues = marginal_pvalues(means, squares, (self.tiers[:, None], other.tiers), n)
+        leverages = self.leverages[:, :, None] * other.leverages[:, None]
+        pvalues = marginal_pvalues(means, squares, (self.tiers[:, None], other.tiers), leverages, n)
         return np.array([pvalues, effect_size(means, (self.kurtoses[:, None], other.kurtoses), n)])
 
 

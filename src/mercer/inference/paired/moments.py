@@ -9,7 +9,7 @@ import numpy as np
 from mercer.inference.paired.bases import TIERS
 from mercer.inference.paired.residuals import Residuals
 from mercer.inference.tails import gamma_tail, simes
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 
 # The tiers' shares of the level. Given z, the last is for trends whose sign changes with z.
 WEIGHTS = np.array([0.5, 0.27, 0.1, 0.13])
@@ -17,22 +17,44 @@ BLOCK_ROWS = 8192
 
 
 def marginal_pvalues(
-    means: Floats, mean_squares: Floats, tiers: tuple[Floats, Floats], rows: int
+    means: Floats,
+    mean_squares: Floats,
+    tiers: tuple[Floats, Floats],
+    leverages: Floats,
+    rows: int,
 ) -> Floats:
     """Of independence, from each product's mean and mean square (… × features × features).
 
-    `tiers` are indicators, … × features × tiers, and all zero for padding.
+    `tiers` are indicators, … × features × tiers, and all zero for padding. `leverages` is x's
+    `leverage_moments` times y's, 2 × … × tiers.
     """
+    left, right = (each.cumsum(axis=-1) for each in tiers)
+    counts = np.diff(left.sum(axis=-2) * right.sum(axis=-2), prepend=0)
+    degrees, squares = np.maximum(counts, 1), rows * means**2
+
+    def tail(squares: Floats, variance: Floats, third: Floats) -> Floats:
+        sums = np.diff((left * (squares @ right)).sum(axis=-2), prepend=0)
+        return gamma_tail((sums - counts) / variance**0.5, third / variance**1.5)
+
     # Rare values that coincide give a huge z-score by chance. The mean square grows with them, and
     # a variance that grows linearly from 1 to it gives the Poisson likelihood ratio.
     excess = np.maximum(mean_squares - 1, 1e-3)
-    squares = rows * means**2 * 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
-    left, right = (each.cumsum(axis=-1) for each in tiers)
-    sums = np.diff((left * (squares @ right)).sum(axis=-2), prepend=0)
-    counts = np.diff(left.sum(axis=-2) * right.sum(axis=-2), prepend=0)
-    degrees = np.maximum(counts, 1)
-    pvalues = gamma_tail((sums - counts) / np.sqrt(2 * degrees), np.sqrt(8 / degrees))
+    ratios = squares * 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
+    # One such row can also lift many products at once. Haldane's moments of a sparse χ² allow for
+    # that, with the jump's own term raised: a gamma's tail falls off before a rare jump's size.
+    sparse, jumps = leverages[0] / rows, 4 * leverages[1] / rows**2
+    pvalues = np.maximum(
+        tail(ratios, 2 * degrees, 8 * degrees),
+        tail(squares, 2 * degrees + sparse, 8 * degrees + 22 * sparse + jumps),
+    )
     return simes(np.where(counts > 0, pvalues, 1.0), WEIGHTS * (counts > 0))
+
+
+def leverage_moments(table: Floats, tiers: Integers, shares: Floats) -> Floats:
+    """The variance and third moment of a row's squared features, summed up to each tier."""
+    leverages = table**2 @ (tiers[:, None] <= np.arange(TIERS))
+    gaps = np.abs(leverages - shares @ leverages)
+    return np.array([shares @ gaps**2, shares @ gaps**3])
 
 
 def conditional_pvalue(x: Residuals, y: Residuals, modulators: Floats) -> float:
