@@ -106,6 +106,24 @@ def test_groups_keep_a_true_dependence(route, rng):
         assert independence_test(levels[labels] + noise, y, groups=labels, rng=0).pvalue == 0.001
 
 
+def test_groups_and_strata_may_name_a_column_of_either_side(rng):
+    schools, (a, b) = np.arange(120) // 4, rng.normal(size=(2, 120))
+    x, y = pd.DataFrame({"a": a, "School": schools}), pl.DataFrame({"b": b, "town": schools % 3})
+    named = independence_test(x, y, groups="school", strata="town", rng=0)
+    given = independence_test(a, b, groups=schools, strata=schools % 3, rng=0)
+    assert named.pvalue == given.pvalue
+
+
+def test_a_timestamp_is_tested_unless_it_is_the_key_of_both_sides(rng):
+    days, (a, b) = pd.date_range("2020", periods=120), rng.normal(size=(2, 120))
+    x = pd.DataFrame({"day": days, "a": a, "id": [f"row {row}" for row in range(120)]})
+    trend = independence_test(x, np.arange(120) / 40 + b, rng=0)
+    assert (trend.pvalue, trend.view, trend.left_out) == (0.001, "column 'day' of x and y", ("id",))
+    keyed = independence_test(x, pd.DataFrame({"day": days, "b": b}), rng=0)
+    assert keyed.pvalue == independence_test(a, b, rng=0).pvalue
+    assert keyed.left_out == ("day", "id")
+
+
 def test_three_groups_cannot_give_less_than_a_sixth(rng):
     groups = np.arange(900) % 3
     x = groups + rng.normal(size=900)
@@ -119,6 +137,7 @@ def test_three_groups_cannot_give_less_than_a_sixth(rng):
         ({"groups": [0] * 6}, "cannot be exchanged"),
         ({"strata": range(6)}, "cannot be exchanged"),
         ({"groups": [0, 0, 1, 1, 2, 2], "strata": [0, 1] * 3}, "several strata"),
+        ({"strata": "town"}, "strata names 'town', which is a column of neither"),
         ({"strata": [0, 1]}, "strata needs one label for each"),
         ({"strata": [0, 1, 0, 1, None, 1]}, "strata has no label for row 4"),
     ],

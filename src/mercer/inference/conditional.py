@@ -10,7 +10,7 @@ from mercer.inference.independence import judge_tables
 from mercer.inference.paired.conditioning import Conditioning
 from mercer.inference.paired.moments import conditional_pvalue
 from mercer.inference.paired.residuals import variable_residuals
-from mercer.inference.paired.variables import as_variable, varying
+from mercer.inference.paired.variables import as_variable, as_variables, varying
 from mercer.inference.result import Result
 from mercer.inference.tails import simes
 from mercer.inputs import Data, Seed
@@ -44,7 +44,7 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     True
     """
     generator = np.random.default_rng(rng)
-    tables = {"x": as_variable(x, "x", FEWEST_ROWS), "y": as_variable(y, "y", FEWEST_ROWS)}
+    tables = dict(zip("xy", as_variables(x, y, FEWEST_ROWS), strict=True))
     if not _is_empty(z):
         tables["z"] = as_variable(z, "z", FEWEST_ROWS, whole=True)
     check_paired(**{name: table.values for name, table in tables.items()})

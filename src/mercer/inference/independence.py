@@ -1,11 +1,13 @@
 """The adaptive independence test."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from mercer.data.groups import number_groups
-from mercer.data.table import Table
+from mercer.data.table import Table, as_table
 from mercer.embedding.hsic import check_paired
 from mercer.engine.parallel import single_blas_thread
 from mercer.inference.adaptive.combine import combine
@@ -13,7 +15,7 @@ from mercer.inference.adaptive.pilot import pilot_rows
 from mercer.inference.paired.crossing import cross
 from mercer.inference.paired.features import COMPONENTS, SMOOTH, Features
 from mercer.inference.paired.units import find_units, less_medians
-from mercer.inference.paired.variables import Variable, as_variable, varying
+from mercer.inference.paired.variables import Variable, as_variables, has_column, varying
 from mercer.inference.paired.views import Views
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Integers, Seed, check_count
@@ -35,10 +37,14 @@ class IndependenceResult(Result):
         From 0 to 1: how well a function of x correlates with a function of y, beyond chance.
     view
         The parts of x and y whose dependence added most to the statistic. None if p is 1.
+    left_out
+        A table's columns that were not tested: identifiers, free text, and a timestamp that both
+        sides have.
     """
 
     effect_size: float
     view: str | None
+    left_out: tuple[str, ...]
 
 
 def independence_test(
@@ -60,10 +66,10 @@ def independence_test(
     ----------
     x, y : array, labels or table
         Row i of `x` goes with row i of `y`. A table may mix numbers, categories and blanks.
-    groups : labels
+    groups : labels, or the name of a column of `x` or `y`
         Rows that belong together, such as a school's pupils. y is exchanged between whole groups,
         which need equal sizes unless `x` or `y` is constant within each.
-    strata : labels
+    strata : labels, or such a name
         y is permuted within each stratum, which tests for independence given the strata.
 
     Examples
@@ -74,7 +80,9 @@ def independence_test(
     (0.001, 1.0)
     """
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
-    left, right = as_variable(x, "x", FEWEST_ROWS), as_variable(y, "y", FEWEST_ROWS)
+    named = [one for one in (groups, strata) if isinstance(one, str)]
+    groups, strata = _looked_up(groups, "groups", x, y), _looked_up(strata, "strata", x, y)
+    left, right = as_variables(x, y, FEWEST_ROWS, labels=named)
     check_paired(x=left.values, y=right.values)
     rows, generator = len(left.values), np.random.default_rng(rng)
     groups, strata = _numbered(groups, "groups", rows), _numbered(strata, "strata", rows)
@@ -97,8 +105,9 @@ def judge_tables(
             "y cannot be exchanged in any way; give several groups, and strata that hold several "
             "rows or groups"
         )
+    aside = tuple(dict.fromkeys(one.name for one in x.remarks.set_aside + y.remarks.set_aside))
     if not (left.columns and right.columns):
-        return IndependenceResult(0.0, 1.0, np.zeros(n_resamples), "permutation", 0.0, None)
+        return IndependenceResult(0.0, 1.0, np.zeros(n_resamples), "permutation", 0.0, None, aside)
     with single_blas_thread():
         counts = _smooth_counts(len(left.columns), len(right.columns))
         # Each side draws its own pilot: the same rows on both would betray the pairing.
@@ -108,22 +117,41 @@ def judge_tables(
         combined = combine(views.families(n_resamples, rng))
         effect, view = views.strongest()
     parts = combined.statistic, combined.pvalue, combined.null_distribution, "permutation"
-    return IndependenceResult(*parts, effect, view if combined.view else None)
+    return IndependenceResult(*parts, effect, view if combined.view else None, aside)
+
+
+def _looked_up(labels: Data, option: str, x: Data, y: Data) -> Data:
+    """The labels as given, or those in the column that they name."""
+    if not isinstance(labels, str):
+        return labels
+    for name, data in ("x", x), ("y", y):
+        if has_column(data, labels):
+            with _speaking_of(option):
+                return as_table(data, groups=labels, name=name).groups
+    raise ValueError(
+        f"{option} names {labels!r}, which is a column of neither x nor y; "
+        f"pass a label for each row, as in table[{labels!r}]"
+    )
+
+
+@contextmanager
+def _speaking_of(option: str) -> Iterator[None]:
+    """Strata are read as groups are, but a message names the caller's own option."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(str(error).replace("groups", option, 1)) from None
 
 
 def _numbered(labels: Data, option: str, rows: int) -> Integers | None:
     """Each row's label as a number. Several columns of labels count together."""
     if labels is None:
         return None
-    if isinstance(labels, str):
-        raise TypeError(f"{option} must be a label for each row, as in table[{labels!r}]")
     numbers = np.zeros(rows, np.intp)
     cells = np.asarray(labels.cpu() if hasattr(labels, "detach") else labels)
     for column in cells.T if cells.ndim == 2 else [cells]:
-        try:
+        with _speaking_of(option):
             [own], _ = number_groups([column], [("x", rows)])
-        except ValueError as error:
-            raise ValueError(str(error).replace("groups", option, 1)) from None
         numbers = np.unique(numbers * (own.max() + 1) + own, return_inverse=True)[1]
     return numbers
 

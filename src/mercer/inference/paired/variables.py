@@ -9,7 +9,7 @@ from mercer.data.arrays import is_frame
 from mercer.data.paths import is_path
 from mercer.data.sample import Column
 from mercer.data.table import Table, as_table
-from mercer.inputs import Data, Floats, column_names, is_table
+from mercer.inputs import Data, Floats, column_key, column_names, is_table
 
 
 class Variable(NamedTuple):
@@ -19,7 +19,31 @@ class Variable(NamedTuple):
     columns: Sequence[Column]
 
 
-def as_variable(data: Data, name: str, minimum: int, *, whole: bool = False) -> Table:
+def as_variables(
+    x: Data, y: Data, minimum: int, *, labels: Sequence[str] = ()
+) -> tuple[Table, Table]:
+    """Both sides, without the columns that hold `labels`.
+
+    A timestamp counts as a number, unless both sides have it: then it is the rows' key.
+    """
+
+    def read(data: Data, name: str, other: Data) -> Table:
+        ignore = [one for one in labels if has_column(data, one)]
+        table = as_variable(data, name, minimum, ignore=ignore)
+        clocks = [one for one in table.remarks.timestamps if not has_column(other, one)]
+        return as_table(data, ignore=ignore, include=clocks, name=name) if clocks else table
+
+    return read(x, "x", y), read(y, "y", x)
+
+
+def has_column(data: Data, name: str) -> bool:
+    """Whether `data` is a table with this column."""
+    return column_key(name) in map(column_key, column_names(data) or ())
+
+
+def as_variable(
+    data: Data, name: str, minimum: int, *, ignore: Sequence[str] = (), whole: bool = False
+) -> Table:
     """Numbers, labels or a mixed table. No column is set aside if it is alone, or with `whole`."""
     if is_frame(data) and not is_table(data):
         from mercer.data.parts import to_arrow
@@ -27,8 +51,10 @@ def as_variable(data: Data, name: str, minimum: int, *, whole: bool = False) -> 
         data = to_arrow(data, name).rename_columns([name])
     elif not (is_frame(data) or is_path(data) or hasattr(data, "detach")):
         data = _with_labels_as_table(data, name)
-    names = column_names(data)
-    table = as_table(data, columns=names if whole or len(names or ()) == 1 else None, name=name)
+    skipped = set(map(column_key, ignore))
+    names = [one for one in column_names(data) or () if column_key(one) not in skipped]
+    kept = names if whole or len(names) == 1 else []
+    table = as_table(data, ignore=ignore, include=kept, name=name)
     check_rows(table, name, minimum)
     return table
 
