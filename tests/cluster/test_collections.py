@@ -138,7 +138,7 @@ def test_ridge_solves_the_normal_equations_of_every_row(client, samples, small_b
         model.fit(form(x), cut(y, 333), cut(weights, 5)).predict(form(x)).compute()
         for form in FORMS.values()
     ]
-    landmarks = model._fit.centres + model._scaling.centre
+    landmarks = model._fit.centres
     design = np.column_stack([kernel(x, landmarks), np.ones(800)])
     penalty = np.pad(1e-3 * weights.sum() * kernel(landmarks), (0, 1))
     solved = np.linalg.solve(design.T * weights @ design + penalty, design.T * weights @ y)

@@ -38,7 +38,7 @@ def test_held_out_residuals_are_those_of_refitting(rows, kernel, ridge, intercep
         return y[row] - fit_ridge(kernel, x[rest], y[rest], **options)(x[[row]])[0]
 
     expected = np.array([refitted(row) for row in range(rows)])
-    smoother = Smoother.fit(kernel, x, weights=weights, intercept=intercept)
+    smoother = Smoother.from_gram(kernel(x, x), weights, intercept=intercept)
     assert_allclose(smoother.held_out(y, ridge), expected, atol=1e-8)
     errors = np.average(expected**2, axis=0, weights=weights)
     assert_allclose(smoother.errors(y, np.array([ridge]))[0], errors)
@@ -66,7 +66,8 @@ def test_sums_of_parts_give_the_fit_of_the_whole(rng):
 def test_error_with_landmarks_is_close_to_leave_one_out(rng):
     x, y = waves(rng, 2000)
     fit = fit_ridge(Gaussian(1.0), x, y, landmarks=x[:200])
-    exact = Smoother.fit(Gaussian(1.0), x, landmarks=x[:200]).errors(y, np.array([fit.ridge]))
+    features = Basis.among(Gaussian(1.0), x[:200]).features(x)
+    exact = Smoother.from_features(features).errors(y, np.array([fit.ridge]))
     assert fit.error == pytest.approx(exact.sum(), rel=0.05)
 
 

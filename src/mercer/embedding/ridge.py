@@ -5,6 +5,7 @@ weights are positive, and the checked rows x and y (rows × outputs) are float64
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from scipy import linalg
 
 from mercer.embedding.nystrom import Basis, Sums, solve_lower
 from mercer.embedding.smoother import RIDGES, Smoother, as_shares, spectrum
+from mercer.engine.parallel import single_blas_thread
 from mercer.engine.reductions import matrix, product
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
@@ -25,6 +27,8 @@ Ridge: TypeAlias = float | Floats | None
 LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-11
 # From this many rows for each right-hand side, refining is quicker than a factor in float64.
 REFINE_FROM = 1500
+# Under this many operations, a solve can wait far longer for BLAS's threads than they save.
+THREADED_FROM = 4e8
 OUTER_ROWS, INNER_ROWS = 1024, 3072
 
 
@@ -75,7 +79,9 @@ def fit_ridge(
     offset = intercept * (shares @ y)
     targets = y - offset if intercept else y
     if landmarks is None:
-        fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, units, keep_factors)
+        small = len(x) ** 2 * (len(x) / 3 + 2 * y.shape[1]) < THREADED_FROM
+        with single_blas_thread() if small else nullcontext():
+            fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, units, keep_factors)
     else:
         basis = Basis.among(kernel, landmarks, ridge=0.0 if ridge is None else float(np.min(ridge)))
         sums = basis.sums(x, targets, weights)

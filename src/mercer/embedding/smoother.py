@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from mercer.embedding.nystrom import Basis, pivoted_cholesky
-from mercer.engine.reductions import matrix
+from mercer.embedding.nystrom import pivoted_cholesky
 from mercer.inputs import Floats
-from mercer.kernels.base import Kernel
 
 RIDGES = 10.0 ** np.arange(2, -11.01, -1 / 3)
 """The λ that are tried, in units of the mean of k(x, x)."""
@@ -26,22 +24,6 @@ class Smoother:
     values: Floats
     roots: Floats
     intercept: bool
-
-    @classmethod
-    def fit(
-        cls,
-        kernel: Kernel,
-        x: Floats,
-        *,
-        landmarks: Floats | None = None,
-        weights: Floats | None = None,
-        intercept: bool = True,
-    ) -> Self:
-        """The smoother of a resolved kernel: exact, or Nyström's on the rows `landmarks`."""
-        if landmarks is None:
-            return cls.from_gram(matrix(kernel, x), weights, intercept=intercept)
-        features = Basis.among(kernel, landmarks).features(x)
-        return cls.from_features(features, weights, intercept=intercept)
 
     @classmethod
     def from_gram(

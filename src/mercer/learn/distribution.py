@@ -15,6 +15,7 @@ from sklearn.utils.validation import column_or_1d
 from mercer.embedding.bags import Bags, as_bags
 from mercer.embedding.ridge import Ridge, fit_ridge
 from mercer.embedding.smoother import Smoother
+from mercer.engine.reductions import matrix
 from mercer.inputs import Data, Floats
 from mercer.kernels.bandwidth import median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
@@ -84,7 +85,7 @@ class BagRidge(BagEstimator):
             best.outer, vectors, y, ridge=ridge, landmarks=centres, weights=weights
         )
         self.ridge_ = self._fit.ridge
-        smoother = Smoother.fit(best.outer, vectors[few], weights=weights[few])
+        smoother = Smoother.from_gram(matrix(best.outer, vectors[few]), weights[few])
         return y[few], y[few] - smoother.held_out(y[few], self.ridge_), weights[few]
 
     def _scores(self, bags: Data) -> Floats:

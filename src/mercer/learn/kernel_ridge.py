@@ -85,9 +85,8 @@ class KernelRidge(RowRegressor):
             ridge = tuned if self.fit_intercept else ridge
             self._limits = near_range(data.y)
         else:
-            self.kernel_ = as_kernel(self.kernel).fitted(data.x)
+            self.kernel_ = kernel = as_kernel(self.kernel).fitted(data.x)
             # With an intercept, Linear and Energy fit alike about any origin, and round less here.
-            kernel = self.kernel_
             movable = self.fit_intercept and kernel.origin_free and not kernel.stationary
             self._scaling = Scaling(central_row(data.x) if movable else None)
             self._limits = np.array([-np.inf, np.inf])
