@@ -79,7 +79,7 @@ def levels(repetitions=1000):
     }.items():
         found = [(r.differs, bool(r.changed), bool(r.pairs)) for r in results(draw, repetitions)]
         yield name, *np.mean(found, axis=0)
-    shifted = results(partial(normal, 60, 60, 8, shift=3.0), repetitions)
+    shifted = results(partial(normal, 60, 60, 8, shift=3.0), 3 * repetitions)
     found = [(any(c.name != "0" for c in r.changed), bool(r.pairs)) for r in shifted]
     yield "7 columns, beside one shifted by 3", "", *np.mean(found, axis=0)
 
@@ -136,7 +136,7 @@ def shift(repetitions=200):
         yield name, stated, np.mean([result.differs for result in moved])
 
 
-def copies(repetitions=100):
+def copies(repetitions=1000):
     def leaked(rng):
         a, b, _ = normal(400, 100, 3, rng)
         return a, np.vstack([b, a[:5]]), None
