@@ -41,6 +41,10 @@ def _levels(rng, shape):
     return rng.integers(4, size=shape).astype(float)
 
 
+def _skewed(rng, shape):
+    return rng.lognormal(0, 2, shape)
+
+
 def _mixed(rng, shape):
     return np.column_stack([_levels(rng, shape[0]), rng.normal(size=(shape[0], shape[1] - 1))])
 
@@ -67,6 +71,15 @@ NULLS = {
     "Cauchy noise": _given(lambda r, z: z[:, 0] + r.standard_cauchy(len(z)), 2),
     "rare binary x and y": _given(lambda r, z: 1.0 * (z[:, 0] + _noise(r, z) > 2), 2),
     "counts": _given(lambda r, z: r.poisson(np.exp(1 + z[:, 0])), 2),
+    "linear in very skewed z": _additive(_index, 2, draw=_skewed),
+    "linear in the logarithms of such z": _additive(lambda z: _index(np.log(z)), 2, draw=_skewed),
+    "linear in Student's t₂ z": _additive(_index, 3, draw=lambda r, s: r.standard_t(2, s)),
+    "3 columns each in x and y": _given(
+        lambda r, z: np.sin(2 * z) + 0.3 * r.normal(size=z.shape), 3
+    ),
+    "2 columns each, heteroscedastic": _given(
+        lambda r, z: z + np.exp(z[:, :1] / 2) * r.normal(size=z.shape), 2
+    ),
 }
 
 

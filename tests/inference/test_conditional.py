@@ -29,6 +29,25 @@ def test_each_kind_of_dependence_is_found(name, rng):
     assert pvalue(x, y, z) < 1e-3
 
 
+@pytest.mark.parametrize("link", [np.positive, np.log])
+def test_a_very_skewed_z_keeps_level_and_power(link, rng):
+    z, (first, second) = rng.lognormal(0, 2, (6, 300, 2)), 0.3 * rng.normal(size=(2, 6, 300))
+    x, y = link(z).sum(axis=2) + first, link(z).sum(axis=2) + second
+    assert np.median([pvalue(*rows) for rows in zip(x, y, z, strict=True)]) > 0.1
+    assert pvalue(x[0], y[0] + 0.5 * first[0], z[0]) < 1e-4
+
+
+def test_a_sum_of_skewed_columns_is_constant_given_them(rng):
+    z = rng.lognormal(0, 2, (300, 2))
+    assert pvalue(z.sum(axis=1), z @ [2, 1], z) == 1
+
+
+def test_a_file_is_conditioned_on_whole(tmp_path, rng):
+    z = pd.DataFrame({"day": pd.date_range("2020", periods=200), "other": rng.random(200)})
+    z.to_csv(tmp_path / "z.csv", index=False)
+    assert pvalue(*np.arange(200) / 40 + rng.normal(size=(2, 200)), tmp_path / "z.csv") > 0.01
+
+
 def test_rows_in_blocks_keep_level_and_power(monkeypatch, rng):
     monkeypatch.setattr("mercer.inference.paired.conditioning.BLOCK_ROWS", 500)
     z, first, second = rng.normal(size=(3, 2000))

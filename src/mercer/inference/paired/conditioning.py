@@ -13,7 +13,7 @@ from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, Scaling, levels_by_frequency
-from mercer.inference.paired.suggestions import suggestions
+from mercer.inference.paired.suggestions import logarithms, suggestions
 from mercer.inputs import Floats, Integers
 
 TUNING_ROWS = 2048
@@ -25,6 +25,8 @@ LINEAR_WITHIN = 4.0
 # What both fits miss passes for dependence, and what they overfit does not. So λ is kept low.
 UNDERSMOOTHING = 0.1
 SIDE_WEIGHT = 0.3
+# With less of its variance left than this, z determines a target, and the rest is the fit's error.
+DETERMINED = 1e-6
 
 
 class Fit(NamedTuple):
@@ -38,11 +40,16 @@ def as_points(values: Floats, columns: Sequence[Column]) -> Floats:
     """Centred coordinates without units. Far numbers are drawn in, and stay apart."""
     scaling = Scaling.fit(values, columns)
     points = scaling(values).astype(np.float64)
-    with np.errstate(over="ignore"):
-        scaled = np.nan_to_num((values[:, scaling.numbers] - scaling.centres) / scaling.scales)
+    scaled = _scaled(values, scaling)
     inner = np.clip(scaled, -LINEAR_WITHIN, LINEAR_WITHIN)
     points[:, : scaled.shape[1]] = inner + np.arcsinh(scaled - inner)
     return np.asarray(points - points.mean(axis=0))
+
+
+def _scaled(values: Floats, scaling: Scaling) -> Floats:
+    with np.errstate(over="ignore"):
+        scaled = (values[:, scaling.numbers] - scaling.centres) / scaling.scales
+    return np.asarray(np.nan_to_num(scaled).clip(-1e100, 1e100))
 
 
 class Conditioning:
@@ -52,15 +59,33 @@ class Conditioning:
         self._points = as_points(values, columns)
         self._cells = _cells(values)
         self._is_discrete = self._cells.max() < len(values) / 4
-        self._levels = np.empty((0, 2), np.intp)
+        self._levels, self._linear = np.empty((0, 2), np.intp), values[:, :0]
         if not self._is_discrete:
             self._cells, self._levels = _many_levels(values, columns)
+            numbers = values[:, [column.kind != "category" for column in columns]]
+            self._points = np.column_stack([self._points, *logarithms(numbers)])
+            self._linear = _scaled(values, Scaling.fit(values, columns))
         self._values = values
         first = slice(MOST_MODULATORS)
         histograms = Histograms.fit(values[:, first], columns[first])
         features = histograms.features(values[:, first], 2 if len(columns) <= 3 else 1)
         self.modulators: Floats = features[:, features.any(axis=0)][:, first]
         """Functions of z of variance 1, with which a dependence may change its sign."""
+
+    def less_trend(self, values: Floats) -> Floats:
+        """One column less its linear fit to z, where z has far numbers and the fit is close.
+
+        Drawing far numbers in bends a straight line, in rows too sparse for a kernel to follow.
+        """
+        known, linear = values == values, self._linear
+        has_far = np.abs(linear).max(initial=0) > 1.5 * LINEAR_WITHIN
+        if not has_far or known.sum() < 10 * linear.shape[1]:
+            return values
+        centred = values - np.median(values[known])
+        design = linear[known] - linear[known].mean(axis=0)
+        left = centred - linear @ np.linalg.lstsq(design, centred[known])[0]
+        before, after = (np.ptp(np.quantile(one[known], [0.25, 0.75])) for one in (values, left))
+        return values if 2 * after > before else left * (after > DETERMINED**0.5 * before)
 
     def fit(self, targets: Floats, *, index: Floats | None = None) -> Fit:
         """Kernel ridge regression on z, and on `index`, a function of z that is known to matter.

@@ -8,14 +8,12 @@ import numpy as np
 from mercer.data.sample import Column
 from mercer.inference.adaptive.pilot import pilot_rows
 from mercer.inference.paired.bases import category_basis, number_basis, orthonormal
-from mercer.inference.paired.conditioning import Conditioning, as_points
+from mercer.inference.paired.conditioning import DETERMINED, Conditioning, as_points
 from mercer.inference.paired.features import Components
 from mercer.inputs import Floats, Integers
 
 NUMBER_FEATURES, CATEGORY_FEATURES, JOINT_FEATURES = 5, 12, 12
 MOST_COLUMNS = 32
-# With less of its variance left than this, z determines a target, and the rest is the fit's error.
-DETERMINED = 1e-6
 
 
 class Residuals(NamedTuple):
@@ -36,7 +34,7 @@ def column_residuals(values: Floats, column: Column, z: Conditioning) -> tuple[R
     if column.kind == "category":
         basis = category_basis(values, CATEGORY_FEATURES)
     else:
-        if not _has_atom(values):
+        if not _has_atom(values) and not _has_atom(values := z.less_trend(values)):
             point = as_points(values[:, None], [column])
             residuals, (inflation, *_) = z.fit(point)
             index = point - residuals

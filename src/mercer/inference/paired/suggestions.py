@@ -9,6 +9,8 @@ from mercer.inputs import Floats
 MOST_STEPS = 8
 # How many standard errors high a step must be.
 STEP_SCORE = 5.0
+# A skewed column's deciles reach so many times further from its median on one side.
+SKEWED = 2.0
 
 
 def suggestions(points: Floats, target: Floats) -> Floats:
@@ -18,6 +20,22 @@ def suggestions(points: Floats, target: Floats) -> Floats:
     sides = [column > edge for _, edge, column in steps[:MOST_STEPS]]
     found = np.column_stack([_directions(points, target), *sides])
     return np.asarray(found - found.mean(axis=0))
+
+
+def logarithms(numbers: Floats) -> Iterator[Floats]:
+    """Standard logarithms of the skewed columns, measured from just beyond their short end.
+
+    No one scale suits both the crowded end of such a column and its tail.
+    """
+    for column in numbers.T:
+        known = column[column == column].astype(np.float64)
+        low, middle, high = np.quantile(known, [0.1, 0.5, 0.9])
+        shorter, longer = sorted([middle - low, high - middle])
+        sign = 1 if high - middle == longer else -1
+        if longer > SKEWED * shorter and len(distinct := np.unique(sign * known)) > 4:
+            filled = sign * np.nan_to_num(column.astype(np.float64), nan=middle)
+            logs = np.log(filled - distinct[0] + (distinct[2] - distinct[0]))
+            yield (logs - logs.mean()) / logs.std()
 
 
 def _directions(points: Floats, target: Floats) -> Floats:

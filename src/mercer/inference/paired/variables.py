@@ -55,6 +55,8 @@ def as_variable(
     names = [one for one in column_names(data) or () if column_key(one) not in skipped]
     kept = names if whole or len(names) == 1 else []
     table = as_table(data, ignore=ignore, include=kept, name=name)
+    if whole and (missed := [one.name for one in table.remarks.set_aside]):
+        table = as_table(data, include=missed, name=name)  # a file's names are not known before
     check_rows(table, name, minimum)
     return table
 
