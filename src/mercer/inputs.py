@@ -185,7 +185,7 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
         if len(frame) and not (dtype.is_numeric() or dtype == narwhals.Boolean):
             raise TypeError(
                 f"column {column!r} of {name} is not numeric ({dtype}); select the numeric "
-                "columns, or use two_sample_test or compare, which take mixed tables"
+                "columns or encode it; compare and the adaptive tests take mixed tables"
             )
     single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
     frame = frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64))

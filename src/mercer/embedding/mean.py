@@ -174,7 +174,7 @@ def embed(x: Data, kernel: KernelLike | None = None, *, weights: Data = None) ->
     (4.0, array([4.]))
     """
     rows = as_rows(x, "x")
-    kernel = kernel_or_default(kernel).fitted(rows)
+    kernel = fit(kernel_or_default(kernel), [rows])
     # A copy, so that the embedding stays as it is when the caller's array changes.
     return Embedding(rows.copy(), _shares(weights, len(rows)), kernel, column_names(x))
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from mercer.embedding.bags import Bags, as_bags
-from mercer.embedding.prepare import centred
+from mercer.embedding.prepare import centred, fit
 from mercer.engine.reductions import block_sums, diagonal
 from mercer.inputs import Data, Floats, check_choice, check_count
 from mercer.kernels.base import Kernel, KernelLike
@@ -47,7 +47,7 @@ def pairwise_mmd2(
             f"bags[{given.sizes.argmin()}] has 1 row, and the unbiased estimator needs at least 2; "
             "drop it, or use estimator='biased'"
         )
-    kernel = kernel_or_default(kernel).fitted(given.rows)
+    kernel = fit(kernel_or_default(kernel), [given.rows])
     (rows,) = centred(kernel, [given.rows])
     squares = inner_products(kernel, Bags(rows, given.edges), biased=biased)
     own = squares.diagonal().copy()

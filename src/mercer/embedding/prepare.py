@@ -1,14 +1,18 @@
 """The first step of every statistic: checked rows, and a kernel with its bandwidth chosen."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
+from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Data, Floats, as_samples
 from mercer.kernels.bandwidth import pool
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.dense import central_row
 from mercer.kernels.formulas import kernel_or_default
+
+WIDE_COLUMNS = 1024
 
 
 def prepare(
@@ -22,7 +26,11 @@ def prepare(
 
 def fit(kernel: Kernel, samples: Sequence[Floats]) -> Kernel:
     """`kernel` fitted to checked samples, which are pooled only if it needs their distances."""
-    return kernel.fitted(samples[0] if kernel.resolved else pool(samples))
+    if kernel.resolved:
+        return kernel.fitted(samples[0])
+    # Once woken, BLAS's threads spin for a tenth of a second, on cores that the tiles need next.
+    with single_blas_thread() if samples[0].shape[1] <= WIDE_COLUMNS else nullcontext():
+        return kernel.fitted(pool(samples))
 
 
 def centred(kernel: Kernel, samples: Sequence[Floats]) -> list[Floats]:
