@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from textbook import within_two_errors
 import mercer
 from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
 from mercer import conditional_independence_test
-from mercer.inference import causal
+from mercer.inference.paired import search
 
 
 def pvalue(x, y, z):
@@ -113,13 +115,13 @@ def test_pc_finds_a_nonlinear_collider(rng):
     mercer.register_causal_learn()
     a, b, first, second = rng.normal(size=(4, 400))
     c = a**2 + np.sin(2 * b) + 0.3 * first
-    search = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
-    assert list(map(str, search.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]
+    graph = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
+    assert list(map(str, graph.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]
 
 
 def test_a_search_fits_each_column_once_for_a_conditioning_set(monkeypatch, rng):
-    fitted, fit = [], causal.column_residuals
-    monkeypatch.setattr(causal, "column_residuals", lambda *given: fitted.append(1) or fit(*given))
+    fitted, fit = [], search.column_residuals
+    monkeypatch.setattr(search, "column_residuals", lambda *given: fitted.append(1) or fit(*given))
     mercer.register_causal_learn()
     data = np.c_[rng.normal(size=(100, 4)), np.ones(100)]
     test = CIT(data, "mercer")
@@ -127,3 +129,9 @@ def test_a_search_fits_each_column_once_for_a_conditioning_set(monkeypatch, rng)
     assert len(fitted) == 3
     assert found[0] == pytest.approx(pvalue(*data.T[[0, 1, 3]]))
     assert test(0, 4, [3]) == test(0, 4) == 1
+
+
+def test_a_searchs_graph_can_be_pickled(rng):
+    mercer.register_causal_learn()
+    graph = pc(rng.normal(size=(100, 3)), indep_test="mercer", show_progress=False)
+    assert pickle.loads(pickle.dumps(graph)).test(0, 1, [2]) == graph.test(0, 1, [2])

@@ -1,22 +1,5 @@
 """The conditional test inside causal-learn's searches."""
 
-from collections.abc import Iterable
-from functools import lru_cache
-
-import numpy as np
-
-from mercer.data.sample import Column
-from mercer.engine.parallel import run, single_blas_thread
-from mercer.inference.conditional import FEWEST_ROWS
-from mercer.inference.paired.conditioning import Conditioning
-from mercer.inference.paired.matrix import column_basis, marginal_links
-from mercer.inference.paired.moments import conditional_pvalue
-from mercer.inference.paired.residuals import Residuals, column_residuals
-from mercer.inference.paired.variables import varying
-from mercer.inputs import Data, Seed, as_rows
-
-CACHE_BYTES = 1 << 29
-
 
 def register_causal_learn(name: str = "mercer") -> None:
     """Make `conditional_independence_test` known to causal-learn, as `indep_test=name`.
@@ -26,6 +9,7 @@ def register_causal_learn(name: str = "mercer") -> None:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from causallearn.search.ConstraintBased.PC import pc
     >>> register_causal_learn()
     >>> chain = np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=1)
@@ -33,53 +17,9 @@ def register_causal_learn(name: str = "mercer") -> None:
     X1 --- X2; X2 --- X3
     """
     try:
-        from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, register_ci_test
+        from causallearn.utils.cit import register_ci_test
     except ImportError as error:
         raise ImportError("this needs causal-learn: pip install --upgrade causal-learn") from error
-
-    class MercerTest(CIT_Base):  # type: ignore[misc]
-        def __init__(self, data: Data, rng: Seed = 0, **options: Data) -> None:
-            self.tests = ColumnTests(data, rng)
-            super().__init__(data, **options)
-            self.check_cache_method_consistent(name, NO_SPECIFIED_PARAMETERS_MSG)
-
-        def __call__(self, x: int, y: int, condition_set: Iterable[int] | None = None) -> float:
-            [x], [y], given, key = self.get_formatted_XYZ_and_cachekey(x, y, condition_set)
-            if key not in self.pvalue_cache:
-                self.pvalue_cache[key] = self.tests.pvalue(x, y, tuple(given))
-            return float(self.pvalue_cache[key])
+    from mercer.inference.paired.search import MercerTest
 
     register_ci_test(name, MercerTest)
-
-
-class ColumnTests:
-    """Tests between the columns of one matrix, which remember their latest fits."""
-
-    def __init__(self, data: Data, rng: Seed) -> None:
-        rows = as_rows(data, "data", minimum=FEWEST_ROWS)
-        self._rows = np.random.default_rng(rng).permutation(rows)
-        fits = max(8, CACHE_BYTES // (64 * len(rows)))
-        self._conditioning = lru_cache(8)(self._condition)
-        self._residuals = lru_cache(fits)(self._fit)
-        self._modulators = lru_cache(fits // 2)(lambda given: self._conditioning(given).modulators)
-        self._columns = [Column(str(index)) for index in range(rows.shape[1])]
-        self._varying = {int(one.name) for one in varying(rows, self._columns).columns}
-
-    def pvalue(self, x: int, y: int, given: tuple[int, ...]) -> float:
-        """Of the independence of two columns, given some others."""
-        given = tuple(index for index in given if index in self._varying)
-        with single_blas_thread():
-            if not given:
-                # Unlike a permutation's, this p-value has no floor for a small α to fall under.
-                left, right = (column_basis(self._rows[:, at], self._columns[at]) for at in (x, y))
-                return float(marginal_links([left], [right])[0].item())
-            modulators = self._modulators(given)
-            first, second = run(lambda index: self._residuals(index, given), [x, y])
-            return conditional_pvalue(first, second, modulators)
-
-    def _condition(self, given: tuple[int, ...]) -> Conditioning:
-        return Conditioning(self._rows[:, given], [self._columns[index] for index in given])
-
-    def _fit(self, index: int, given: tuple[int, ...]) -> Residuals:
-        conditioning = self._conditioning(given)
-        return column_residuals(self._rows[:, index], self._columns[index], conditioning)[0]
