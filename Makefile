@@ -5,8 +5,9 @@ PYTHON ?= python3
 demo: .venv-demo/installed
 	@.venv-demo/bin/mercer compare examples/data/penguins_2007.csv examples/data/penguins_2008.csv
 
+# PyTorch's idle threads would spin on the cores of the other test processes.
 test: .venv/installed
-	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -61,7 +61,8 @@ def paired_sums(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> Pai
     check_values(totals[1], kernel_x)
     check_values(totals[2], kernel_y)
     xy, xx, yy = totals
-    return PairedSums(xy, xx, yy, *margins, diagonal(kernel_x, x), diagonal(kernel_y, y))
+    of_x, of_y = margins
+    return PairedSums(xy, xx, yy, of_x, of_y, diagonal(kernel_x, x), diagonal(kernel_y, y))
 
 
 def _distance_sums(x: Floats, y: Floats) -> PairedSums:
@@ -107,7 +108,8 @@ def _blocks(values: Integers, size: int) -> Iterator[Integers]:
 def _distances(ascending: Floats) -> Floats:
     """Σⱼ |vᵢ − vⱼ| along the last axis."""
     count, before = ascending.shape[-1], ascending.cumsum(-1)
-    return ascending * np.arange(2.0 - count, count + 1, 2) - 2 * before + before[..., -1:]
+    ranks = np.arange(2.0 - count, count + 1, 2)
+    return np.asarray(ascending * ranks - 2 * before + before[..., -1:])
 
 
 class Centred:

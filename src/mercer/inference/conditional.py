@@ -55,7 +55,7 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     with single_blas_thread():
         conditioning = Conditioning(*given[0])
         sets = run(lambda one: variable_residuals(*one, conditioning), [left, right])
-        each = [conditional_pvalue(*pair, conditioning.modulators) for pair in product(*sets)]
+        each = [conditional_pvalue(a, b, conditioning.modulators) for a, b in product(*sets)]
     pvalue = float(simes(np.array(each), np.ones(len(each)))) if each else 1.0
     return Result(abs(float(np.log(pvalue))), pvalue, None, "residual products")
 

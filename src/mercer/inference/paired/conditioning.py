@@ -59,7 +59,8 @@ class Conditioning:
         self._points = as_points(values, columns)
         self._cells = _cells(values)
         self._is_discrete = self._cells.max() < len(values) / 4
-        self._levels, self._linear = np.empty((0, 2), np.intp), values[:, :0]
+        self._levels: Integers = np.empty((0, 2), np.intp)
+        self._linear = values[:, :0]
         if not self._is_discrete:
             self._cells, self._levels = _many_levels(values, columns)
             numbers = values[:, [column.kind != "category" for column in columns]]

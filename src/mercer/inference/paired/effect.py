@@ -34,7 +34,8 @@ def effect_size(
 def _trust(kurtoses: Floats) -> Floats:
     """Features that only a few rows have count for less: two shared blanks are no strong link."""
     shares = (kurtoses > 0) / np.maximum(kurtoses, 1)
-    return np.sqrt(np.minimum(8 * shares / np.maximum(shares.max(-1, keepdims=True), 1e-30), 1))
+    highest = np.maximum(shares.max(-1, keepdims=True), 1e-30)
+    return np.asarray(np.sqrt(np.minimum(8 * shares / highest, 1)))
 
 
 def _cuts(size: int) -> list[int]:

@@ -40,9 +40,9 @@ def marginal_links(
     panels = list(_panels(left))
     pairs = product(panels, _panels(right)) if right else combinations_with_replacement(panels, 2)
     for one, other in pairs:
-        links[:, *np.ix_(one.places, other.places)] = found = one.links(other)
+        links[:, one.places[:, None], other.places] = found = one.links(other)
         if not right:
-            links[:, *np.ix_(other.places, one.places)] = found.mT
+            links[:, other.places[:, None], one.places] = found.mT
     return links
 
 

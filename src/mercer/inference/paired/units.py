@@ -86,4 +86,4 @@ def less_medians(values: Floats, strata: Integers) -> Floats:
     sizes = np.bincount(strata)
     known = np.bincount(strata, values == values).astype(np.intp)
     middles = values[order[sizes.cumsum() - sizes + np.maximum(known - 1, 0) // 2]]
-    return values - middles[strata]
+    return np.asarray(values - middles[strata])

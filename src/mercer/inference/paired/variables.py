@@ -89,4 +89,4 @@ def varying(values: Floats, columns: Sequence[Column]) -> Variable:
     blank = np.isnan(values)
     kept = np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
     own = values if len(kept) == len(columns) else values[:, kept]
-    return Variable(own, [columns[index] for index in kept])
+    return Variable(own, [columns[index] for index in kept.tolist()])

@@ -82,7 +82,7 @@ class Block:
 
     def evidence(self, squares: Floats) -> Floats:
         """Log Bayes factors: x's sets × their spans × y's sets × their spans × resamples."""
-        return self._sums(squares) * self._slopes + self._offsets
+        return np.asarray(self._sums(squares) * self._slopes + self._offsets)
 
     def statistics(self, squares: Floats) -> Floats:
         """Views × resamples. Of many pairs of sets, a few are expected to be dependent."""
@@ -90,7 +90,7 @@ class Block:
         if (pairs := len(self.x.names) * len(self.y.names)) > 1:
             logs -= 0.75 * np.float32(np.log(pairs))
             logs = np.maximum(logs, 0) + np.log1p(np.exp(-np.minimum(np.abs(logs), 60)))
-        return logs.sum(axis=(0, 2)).reshape(-1, squares.shape[2])
+        return np.asarray(logs.sum(axis=(0, 2)).reshape(-1, squares.shape[2]))
 
     def _sums(self, squares: Floats) -> Floats:
         x, y = self.x, self.y
