@@ -61,8 +61,8 @@ def paired_sums(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> Pai
     check_values(totals[1], kernel_x)
     check_values(totals[2], kernel_y)
     xy, xx, yy = totals
-    of_x, of_y = margins
-    return PairedSums(xy, xx, yy, of_x, of_y, diagonal(kernel_x, x), diagonal(kernel_y, y))
+    rows_x, rows_y = margins
+    return PairedSums(xy, xx, yy, rows_x, rows_y, diagonal(kernel_x, x), diagonal(kernel_y, y))
 
 
 def _distance_sums(x: Floats, y: Floats) -> PairedSums:

@@ -40,9 +40,10 @@ def marginal_links(
     panels = list(_panels(left))
     pairs = product(panels, _panels(right)) if right else combinations_with_replacement(panels, 2)
     for one, other in pairs:
-        links[:, one.places[:, None], other.places] = found = one.links(other)
+        rows, columns = np.ix_(one.places, other.places)
+        links[:, rows, columns] = found = one.links(other)
         if not right:
-            links[:, other.places[:, None], one.places] = found.mT
+            links[:, columns.T, rows.T] = found.mT
     return links
 
 
