@@ -85,7 +85,7 @@ def test_hsic_equals_numpys(kernel, estimator, normalize, device, tiling):
 @pytest.mark.parametrize(
     "kernel",
     [None, mercer.MultiScale(), mercer.Laplace(), mercer.Polynomial() + mercer.Matern()],
-    ids=repr,
+    ids=textbook.kernel_id,
 )
 def test_bandwidths_are_the_ones_numpy_fits(kernel, rows, device):
     x, y = draw(device, (rows, 6), (rows, 6), dtype=torch.float32)
@@ -93,7 +93,9 @@ def test_bandwidths_are_the_ones_numpy_fits(kernel, rows, device):
     assert mercer.mmd2(x, y, kernel=kernel).item() == pytest.approx(expected, rel=2e-5)
 
 
-@pytest.mark.parametrize("kernel", [k for k in KERNELS if k != mercer.Delta()], ids=repr)
+@pytest.mark.parametrize(
+    "kernel", [k for k in KERNELS if k != mercer.Delta()], ids=textbook.kernel_id
+)
 def test_gradients_match_finite_differences(kernel, device, tiling):
     def both(x, y):
         biased = mercer.mmd2(x, y, kernel=kernel, estimator="biased")
@@ -113,7 +115,7 @@ def test_either_side_alone_gets_its_gradient(side, device, tiling):
     )
 
 
-@pytest.mark.parametrize("kernel", [mercer.MultiScale(), mercer.Energy()], ids=repr)
+@pytest.mark.parametrize("kernel", [mercer.MultiScale(), mercer.Energy()], ids=textbook.kernel_id)
 @pytest.mark.parametrize("sides", [(), (0,), (1,), (0, 1)])
 @pytest.mark.parametrize("sqrt", [False, True])
 def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatch):
@@ -130,7 +132,7 @@ def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatc
     torch.testing.assert_close(outcome(), expected, rtol=1e-5, atol=1e-8)
 
 
-@pytest.mark.parametrize("kernel", SMOOTH, ids=repr)
+@pytest.mark.parametrize("kernel", SMOOTH, ids=textbook.kernel_id)
 def test_second_derivatives_are_right_even_at_equal_rows(kernel, device, tiling):
     def both(x, y):
         hsic = mercer.hsic(x, y, kernel_x=kernel, kernel_y=kernel)
@@ -143,7 +145,7 @@ def test_second_derivatives_are_right_even_at_equal_rows(kernel, device, tiling)
     torch.testing.assert_close(first, torch.autograd.grad(both(x, y)[1], x))
 
 
-@pytest.mark.parametrize("kernel", [mercer.Energy(), mercer.Matern(1.0)], ids=repr)
+@pytest.mark.parametrize("kernel", [mercer.Energy(), mercer.Matern(1.0)], ids=textbook.kernel_id)
 def test_second_derivatives_of_roots_are_right_or_refused(kernel, device):
     x, y = draw(device, (5, 2), (4, 2))
     assert gradgradcheck(partial(mercer.mmd2, kernel=kernel), (x, y), fast_mode=True)
@@ -245,7 +247,9 @@ def test_a_numpy_kernel_is_refused_where_a_gradient_is_needed():
         mercer.mmd2(*draw("cpu", (5, 2), (5, 2)), kernel=textbook.CallsNumpy(1.0))
 
 
-@pytest.mark.parametrize("kernel", [mercer.Gaussian(1.0), mercer.Laplace(1.0)], ids=repr)
+@pytest.mark.parametrize(
+    "kernel", [mercer.Gaussian(1.0), mercer.Laplace(1.0)], ids=textbook.kernel_id
+)
 def test_autograd_keeps_no_tile(kernel):
     x, y = draw("cpu", (700, 2), (700, 2), dtype=torch.float32)
     kept = []
