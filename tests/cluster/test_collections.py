@@ -193,10 +193,9 @@ def test_a_task_reuses_its_memory_though_the_worker_is_set_to_return_it(client):
 
 def test_a_task_starts_no_threads():
     def threads():
-        blas = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
-        return len(
-            set(run(lambda _: threading.get_ident(), range(99))) | {threading.get_ident()}
-        ), max(blas[:1])
+        used = {threading.get_ident(), *run(lambda _: threading.get_ident(), range(99))}
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        return len(used), max(pool["num_threads"] for pool in blas.info())
 
     with dask.config.set(scheduler="threads"):
         assert map_on_workers(threads, [(), ()]) == [(1, 1), (1, 1)]
