@@ -37,7 +37,7 @@ SPELLINGS = {
     "empty rows": lambda frame: frame.to_csv(index=False).replace("\n", "\n\n,,,,\n  \n", 9),
     "total": lambda frame: frame.to_csv(index=False) + "Total,99999,,,\n",
     "units": lambda frame: frame.to_csv(index=False).replace("\n", "\ng,birds,,,\n", 1),
-    "trailing separator": lambda frame: frame.to_csv(index=False, lineterminator=",\r\n"),
+    "trailing separator": lambda frame: frame.to_csv(index=False).replace("\n", ",\r\n"),
     "notes": lambda frame: frame.to_csv(index=False) + "\n(60 rows affected)\n# end\n",
     "joined files": lambda frame: frame[:9].to_csv(index=False) + frame[9:].to_csv(index=False),
     "space before quotes": lambda frame: frame.to_csv(index=False, sep=";", quoting=2).replace(

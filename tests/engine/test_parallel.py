@@ -28,6 +28,18 @@ def test_calls_from_several_threads_agree_and_leave_blas_as_it_was(engine, rng):
     assert threadpool_info() == before
 
 
+def test_one_thread_can_start_a_hold_on_blas_and_another_end_it():
+    def blas_threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    before, hold = blas_threads(), parallel.single_blas_thread()
+    hold.__enter__()
+    assert set(blas_threads()) == {1}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(hold.__exit__, None, None, None).result()
+    assert blas_threads() == before
+
+
 def test_the_thread_count_follows_the_usual_settings(monkeypatch):
     with threadpool_limits(1):
         assert parallel.thread_count() == 1

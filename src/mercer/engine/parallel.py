@@ -93,6 +93,16 @@ def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
 
 def _mark_worker() -> None:
     _this_thread.is_worker = True
+    for library in _hold.libraries():
+        if library.num_threads != 1:  # MKL's and OpenMP's limits are each thread's own
+            _set_threads(library, 1)
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    # threadpoolctl 3.8 now ignores every other thread's requests, until this one ends a limit.
+    with _blas("scipy.linalg" in sys.modules).select(user_api=[]).limit():
+        pass
 
 
 @cache
@@ -123,7 +133,7 @@ class _BlasHold:
             for library in self.libraries():
                 if library.filepath not in self.original:
                     self.original[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
 
     def leave(self) -> None:
         with self.lock:
@@ -134,7 +144,7 @@ class _BlasHold:
     def restore(self) -> None:
         while self.original:
             library, threads = self.original.popitem()[1]
-            library.set_num_threads(threads)
+            _set_threads(library, threads)
 
 
 def _forget_parent_threads() -> None:
