@@ -196,3 +196,10 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 print({"pandas", "scipy"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("first", "rows"), [("25,True", 7), ("2024,alive", 6)])
+def test_a_first_row_is_data_only_if_its_words_are_values(tmp_path, first, rows):
+    path = tmp_path / "a.csv"
+    path.write_text(first + "\n" + "31,False\n47,True\n52,True\n" * 2)
+    assert len(as_table(path).values) == rows

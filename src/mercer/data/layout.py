@@ -62,7 +62,7 @@ def find_layout(rows: list[list[str]], name: str) -> Layout:
     width = Counter(len(rows[index]) for index in reversed(used)).most_common(1)[0][0]
     top = _header_row(rows, used, width)
     header, body = rows[top], [row for row in rows[top + 1 :] if len(row) == width]
-    if _is_data(header):
+    if _is_data(header) or _is_like(header, body):
         names = [str(place) for place in range(width)]
         return Layout(names, list(range(width)), width, top, [f"{name} has no header row."])
     # R leaves out the name above its row names; other programs end each row with a separator.
@@ -155,6 +155,14 @@ def _is_data(row: list[str]) -> bool:
     if all(map(str.isdecimal, row)):
         return row != ["0"] and {int(b) - int(a) for a, b in pairwise(row)} != {1}
     return _are_numbers(row)
+
+
+def _is_like(row: list[str], body: list[list[str]]) -> bool:
+    """Whether a row mixes numbers with words, and each word is a value of the column below it."""
+    words = [place for place, cell in enumerate(row) if not _are_numbers([cell])]
+    others = [other for other in body if other != row and len(other) == len(row)]
+    recurs = (row[place] and any(other[place] == row[place] for other in others) for place in words)
+    return 0 < len(words) < len(row) and all(recurs)
 
 
 def _has_units_row(body: list[list[str]]) -> bool:
