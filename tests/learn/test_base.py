@@ -8,14 +8,21 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from mercer import ConditionalEmbedding, Gaussian, KernelRidge, Laplace, Linear, Matern
 
 ESTIMATORS = [KernelRidge, ConditionalEmbedding]
 
 
-@parametrize_with_checks([KernelRidge(), ConditionalEmbedding()])
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    [
+        *estimator_checks_generator(KernelRidge()),
+        *estimator_checks_generator(ConditionalEmbedding()),
+    ],
+    ids=lambda value: getattr(value, "func", type(value)).__name__,
+)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
 
