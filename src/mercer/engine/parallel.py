@@ -101,12 +101,16 @@ def _mark_worker() -> None:
 def _set_threads(library: Any, threads: int) -> None:
     library.set_num_threads(threads)
     # threadpoolctl 3.8 now ignores every other thread's requests, until this one ends a limit.
-    with _blas("scipy.linalg" in sys.modules).select(user_api=[]).limit():
+    with _blas().select(user_api=[]).limit():
         pass
 
 
+def _blas() -> Any:
+    return _find_blas("scipy.linalg" in sys.modules)
+
+
 @cache
-def _blas(scipy_loaded: bool) -> Any:
+def _find_blas(scipy_loaded: bool) -> Any:
     # Finding the libraries takes a millisecond, and SciPy brings a second one.
     return ThreadpoolController().select(user_api="blas")
 
@@ -120,7 +124,7 @@ class _BlasHold:
         self.original: dict[str, tuple[Any, int]] = {}
 
     def libraries(self) -> list[Any]:
-        return list(_blas("scipy.linalg" in sys.modules).lib_controllers)
+        return list(_blas().lib_controllers)
 
     def blas_threads(self) -> list[int]:
         with self.lock:

@@ -12,10 +12,10 @@ from mercer.engine.paired import Centred, on_a_line, paired_sums, sums_by_bins
 from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.engine.resident import kept_on_device
-from mercer.inference.permutation import check_resamples, permutation_pvalue
+from mercer.inference.permutation import check_bins, check_resamples, permutation_pvalue
 from mercer.inference.result import Result
 from mercer.inference.tails import gamma_tail
-from mercer.inputs import Data, Floats, Integers, Seed, check_choice, check_count
+from mercer.inputs import Data, Floats, Integers, Seed, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 
 # With b bins, a pair of rows costs b² multiplications, and 1 / b of the rows' evidence is lost.
@@ -67,10 +67,7 @@ def hsic_test(
     """
     check_choice(null, "null", ("permutation", "gamma"))
     check_resamples(n_resamples)
-    if isinstance(bins, str):
-        check_choice(bins, "bins", ("auto",))
-    elif bins is not None:
-        check_count(bins, "bins", minimum=2)
+    check_bins(bins)
     generator = np.random.default_rng(rng)
     [x], [y] = kept_on_device(x, kernel=kernel_x), kept_on_device(y, kernel=kernel_y)
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)

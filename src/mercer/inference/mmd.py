@@ -11,9 +11,14 @@ from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import single_blas_thread
 from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
 from mercer.engine.resident import kept_on_device
-from mercer.inference.permutation import check_resamples, permutation_pvalue, relabellings
+from mercer.inference.permutation import (
+    check_bins,
+    check_resamples,
+    permutation_pvalue,
+    relabellings,
+)
 from mercer.inference.result import Result
-from mercer.inputs import Data, Floats, Seed, check_choice, check_count
+from mercer.inputs import Data, Floats, Seed, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 
 BINS = 128
@@ -63,10 +68,7 @@ def mmd_test(
     """
     check_choice(null, "null", ("permutation", "spectral", "hoeffding"))
     check_resamples(n_resamples)
-    if isinstance(bins, str):
-        check_choice(bins, "bins", ("auto",))
-    elif bins is not None:
-        check_count(bins, "bins", minimum=2, maximum=4 * MOST_BINS)
+    check_bins(bins, maximum=4 * MOST_BINS)
     generator = np.random.default_rng(rng)
     if null == "hoeffding":
         kernel, statistic, scale = hoeffding_estimate(kernel, x, y)

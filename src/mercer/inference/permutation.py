@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.engine.parallel import run
-from mercer.inputs import Floats, check_count
+from mercer.inputs import Floats, check_choice, check_count
 
 MOST_RESAMPLES = 10_000_000
 
@@ -14,6 +14,14 @@ MOST_RESAMPLES = 10_000_000
 def check_resamples(n_resamples: int) -> None:
     """Refuse a number of resamples that is not a sensible count."""
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
+
+
+def check_bins(bins: int | str | None, *, maximum: int | None = None) -> None:
+    """Refuse a `bins` that is not "auto", None or a count of at least 2."""
+    if isinstance(bins, str):
+        check_choice(bins, "bins", ("auto",))
+    elif bins is not None:
+        check_count(bins, "bins", minimum=2, maximum=maximum)
 
 
 def permutation_pvalue(observed: float, null: Floats, *, rounding: float = 0.0) -> float:
