@@ -1,7 +1,9 @@
 """Mercer against its peers, side by side. Each module here lists its `ROWS`."""
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,15 @@ class Race:
     peer: Callable[[], Any] | None = None
     agree: Callable[[Any, Any], bool] | None = None
 
+    @property
+    def sides(self) -> list[Callable[[], Any]]:
+        return [self.ours, self.peer] if self.peer else [self.ours]
+
+    def check(self, job: str, *answers: Any) -> None:
+        """Stop if the sides' answers disagree."""
+        if self.agree and not self.agree(*answers):
+            raise SystemExit(f"{job}: the answers disagree: {answers[0]} and {answers[1]}")
+
 
 @dataclass(frozen=True)
 class Row:
@@ -26,6 +37,12 @@ class Row:
     prepare: Callable[[], Race]
     target: float | None = None
     megabytes: float | None = None
+
+
+def areas(beside: str) -> list[str]:
+    """The public modules in the folder of the file `beside`."""
+    names = (module.name for module in pkgutil.iter_modules([str(Path(beside).parent)]))
+    return [name for name in names if not name.startswith("_")]
 
 
 def noise(rows: int, columns: int, dtype: type = np.float32, shift: float = 0.0) -> list[Any]:

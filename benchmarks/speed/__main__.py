@@ -1,21 +1,19 @@
 """Print a Markdown table of times: `python -m benchmarks.speed [AREA[:ROW] ...]`."""
 
 import multiprocessing
-import pkgutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
-from pathlib import Path
 
+from benchmarks.speed import areas
 from benchmarks.speed._measure import measure
 
 
 def main(wanted):
-    areas = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     print("| job | size | peer | peer's time | our time | ratio | target | peak memory |")
     print("|---|---|---|--:|--:|--:|--:|--:|")
     all_met = True
-    for choice in wanted or [area for area in areas if not area.startswith("_")]:
+    for choice in wanted or areas(__file__):
         area, _, only = choice.partition(":")
         rows = import_module(f"benchmarks.speed.{area}").ROWS
         for index in [int(only)] if only else range(len(rows)):
