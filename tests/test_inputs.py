@@ -65,3 +65,9 @@ def test_layout_does_not_matter_and_input_is_left_alone(rng):
     expected = mercer.mmd2(x[::2, ::2].copy(), y[:, ::2].copy())
     assert mercer.mmd2(x[::2, ::2], np.asfortranarray(y[:, ::2])) == expected
     assert mercer.mmd2(x[::2, ::2].astype(">f8"), y[:, ::2].tolist()) == expected
+
+
+@pytest.mark.parametrize(("rng", "error"), [("7", TypeError), (0.5, TypeError), (-1, ValueError)])
+def test_a_bad_seed_is_named(rng, error):
+    with pytest.raises(error, match="rng must be a whole number"):
+        mercer.mmd_test([0, 1], [2, 3], rng=rng)

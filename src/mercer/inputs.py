@@ -136,6 +136,16 @@ def as_number(value: object, name: str, *, above: float = 0.0, below: float = np
     return float(value)
 
 
+def as_generator(rng: Seed, name: str = "rng") -> np.random.Generator:
+    """A seed or a generator as a generator."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"{name} must be a whole number from 0, a NumPy generator or None, not {rng!r}"
+        ) from error
+
+
 def is_table(data: Data) -> bool:
     """Whether `data` has named columns, as pandas, Polars and Arrow tables do."""
     return hasattr(type(data), "columns") and not isinstance(data, np.ndarray)

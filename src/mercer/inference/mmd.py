@@ -18,7 +18,7 @@ from mercer.inference.permutation import (
     relabellings,
 )
 from mercer.inference.result import Result
-from mercer.inputs import Data, Floats, Seed, check_choice
+from mercer.inputs import Data, Floats, Seed, as_generator, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 
 BINS = 128
@@ -69,7 +69,7 @@ def mmd_test(
     check_choice(null, "null", ("permutation", "spectral", "hoeffding"))
     check_resamples(n_resamples)
     check_bins(bins, maximum=4 * MOST_BINS)
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     if null == "hoeffding":
         kernel, statistic, scale = hoeffding_estimate(kernel, x, y)
         pvalue = max(np.exp(-((max(statistic, 0.0) / scale) ** 2)), np.finfo(float).tiny)
