@@ -78,14 +78,27 @@ def test_the_encoding_changes_nothing(write, frame, encoding, assert_same):
         ("utf-8", "é"),
         ("cp1252", "é"),
         ("cp1252", "µg °C"),
-        ("cp1251", "Москва"),
-        ("cp932", "東京都"),
+        ("utf-8", "東京都"),
+        ("utf-32", "Москва"),
         ("utf-16-be", "é"),
     ],
 )
 def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
     path = write("a,b\n" + f"{word},1\n" * 20, encoding=encoding)
     assert as_table(path).columns[0].levels == (word,)
+
+
+def test_a_guessed_code_page_is_named(write):
+    [note] = as_table(write("a,b\n" + "Москва,1\n" * 20, encoding="cp1251")).remarks.notes
+    assert "Windows-1252" in note
+
+
+@pytest.mark.parametrize("cut", [100, 101, 102])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_a_letter_that_the_prefix_cuts_changes_nothing(write, monkeypatch, encoding, cut):
+    monkeypatch.setattr("mercer.data.delimited.PREFIX_BYTES", cut)
+    table = as_table(write("a,b\n" + "1,東京都😀\n" * 20, encoding=encoding))
+    assert (table.columns[1].levels, len(table.values)) == (("東京都😀",), 20)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""CSV and TSV files, plain or gzipped, in any common encoding. Arrow parses them."""
+"""CSV and TSV files, plain or gzipped, in Unicode or Windows-1252. Arrow parses them."""
 
 import csv
 import io
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from mercer.data.buffers import Array, Records, to_numpy
 from mercer.data.choice import listed
+from mercer.data.decoding import decode
 from mercer.data.files import LAYOUT_ROWS, GridPart
 from mercer.data.layout import MARGIN, find_layout, find_separator
 from mercer.data.paths import is_gzip
@@ -27,14 +28,13 @@ BLOCK_BYTES = 1 << 22
 SWALLOWED_ROWS = 5
 # A comment, or a phrase. A lone word or number may be what is left of a row that was cut short.
 REMARK = re.compile(r"[#`].*|[^;\t|]* [^\W\d]{2}[^;\t|]*")
-WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-NARROW_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp932"]
 
 
 class CsvPart(GridPart):
     def __init__(self, path: Path) -> None:
-        encoding, text = decoded_prefix(path)
-        lines = list(islice(io.StringIO(text.lstrip("\ufeff"), newline=None), LAYOUT_ROWS))
+        with _open_bytes(path) as stream:
+            text, encoding = decode(stream.read(PREFIX_BYTES), path)
+        lines = list(islice(io.StringIO(text, newline=None), LAYOUT_ROWS))
         csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
         self.separator = find_separator(lines)
         # Spark and MySQL write a quote inside a cell as \", where others double it.
@@ -45,7 +45,11 @@ class CsvPart(GridPart):
         self.skipped_lines = rows[layout.start - 1][1] if layout.start else 0
         self.has_body = len(rows) > layout.start
         super().__init__(path, layout)
-        if encoding != "utf8":
+        if encoding == "cp1252":
+            self.notes.append(
+                f"{path} is read as Windows-1252. If its letters look wrong, save it as UTF-8."
+            )
+        if not encoding.startswith(("ascii", "utf-8")):
             self.path = self._utf8_copy(encoding)
 
     def _utf8_copy(self, encoding: str) -> Path:
@@ -110,32 +114,3 @@ class CsvPart(GridPart):
 
 def _open_bytes(path: Path) -> Any:
     return pa.input_stream(pa.OSFile(str(path)), "gzip" if is_gzip(path) else None)
-
-
-def decoded_prefix(path: Path) -> tuple[str, str]:
-    """A file's encoding, and its first megabyte as text."""
-    from charset_normalizer import from_bytes
-
-    with _open_bytes(path) as stream:
-        prefix = stream.read(PREFIX_BYTES)
-    # A stray NUL, as fixed-width exports leave, does not make a file UTF-16.
-    is_wide = (
-        prefix[:2] in (b"\xff\xfe", b"\xfe\xff") or prefix[:100].count(0) > len(prefix[:100]) / 4
-    )
-    if len(prefix) == PREFIX_BYTES and not is_wide:
-        prefix = prefix[: prefix.rfind(b"\n")]
-    candidates = WIDE_ENCODINGS if is_wide else NARROW_ENCODINGS
-    matches = from_bytes(
-        prefix, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False
-    )
-    if (best := matches.best()) is None:
-        raise ValueError(
-            f"{path} is not text in a known encoding; save it as UTF-8, or a table as Parquet"
-        )
-    # A table is too unlike prose for the scores alone, so the two common encodings come first.
-    found = {name: match for match in matches for name in match.could_be_from_charset}
-    if "utf_8" in found:
-        return "utf8", str(found["utf_8"])
-    if "cp1252" in found and best.coherence <= found["cp1252"].coherence + 0.1:
-        return "cp1252", str(found["cp1252"])
-    return best.encoding, str(best)
