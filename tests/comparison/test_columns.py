@@ -67,6 +67,21 @@ def test_a_shift_that_matches_a_conversion_is_still_a_shift(rng, rows, before, a
     assert changes(x, y)[0].aspect == "location"
 
 
+@pytest.mark.parametrize("rows", [8, 15, 150])
+@pytest.mark.parametrize(
+    ("before", "after", "spreads"), [(20, 68, (4, 4)), (20, 68, (4, 5)), (10, 22, (1, 1))]
+)
+def test_a_shift_in_a_small_sample_is_seldom_called_a_unit(rng, rows, before, after, spreads):
+    draws = rng.normal([[before], [after]], np.c_[list(spreads)], (200, 2, rows))
+    assert np.mean([changes(x, y)[0].aspect == "unit" for x, y in draws]) <= 0.05
+
+
+@pytest.mark.parametrize(("rows", "factor", "offset"), [(15, 1000, 0), (15, 60, 0), (150, 1.8, 32)])
+def test_a_changed_unit_is_found_in_a_small_sample(rng, rows, factor, offset):
+    draws = rng.normal(20, 4, (100, 2, rows))
+    assert np.mean([changes(x, factor * y + offset)[0].aspect == "unit" for x, y in draws]) >= 0.9
+
+
 def test_zeros_that_became_numbers_are_no_change_of_unit(rng):
     x = np.r_[np.zeros(31), rng.exponential(100, 5)]
     assert all(change.aspect != "unit" for change in changes(x, rng.exponential(3e5, 14)))

@@ -8,6 +8,10 @@ from mercer.comparison.figures import figure
 from mercer.inputs import Floats
 
 QUANTILES = np.linspace(0.1, 0.9, 33)
+# In standard errors: how far a conversion may miss, and how far a plain shift must.
+FITS, FAILS = 2.8, 2.8
+# The standard errors of a middle and of a spread's logarithm, times √rows, with room for tails.
+MIDDLE_ERROR, SPREAD_ERROR = 1.1, 0.9
 
 
 class Conversion(NamedTuple):
@@ -45,35 +49,46 @@ def unit_change(x: Floats, y: Floats) -> str | None:
     before, after = (side[(QUANTILES * (len(side) - 1)).round().astype(int)] for side in (x, y))
     if any(len(np.unique(side)) < 3 or not side.std() for side in (before, after)):
         return None
+    noise = np.sqrt(1 / len(x) + 1 / len(y))
     factor = float(np.abs(after).mean() / np.abs(before).mean())
-    noise = 4.5 * np.sqrt(1 / len(x) + 1 / len(y))
-    doubt = noise * before.std() / np.abs(before).mean()  # in the logarithm of the factor
+    stretch, stretch_error = after.std() / before.std(), SPREAD_ERROR * noise * (1 + noise)
+    # The trimmed spread is about two thirds of the standard deviation.
+    middle_error = 1.5 * MIDDLE_ERROR * noise * before.std()
+    factor_error = middle_error / np.abs(before).mean()
+
+    def stretches_by(factor: float) -> bool:
+        """A plain shift has a ratio too, so the spread must show the factor, and rule out 1."""
+        miss, shift_miss = _apart(stretch, factor), _apart(stretch, 1)
+        is_near = miss < min(FITS * stretch_error + 0.02, shift_miss / 2)
+        return is_near and shift_miss > FAILS * stretch_error
 
     def misfit(factor: float, offset: float = 0) -> float:
         """How far the converted quantiles are off. Above 1, that is more than chance allows."""
-        # A mere shift has a ratio too, but leaves the spread as it was.
-        slack = min(_apart(factor, 1) / 2, 0.25 + 0.7 * noise)
-        if factor != 1 and _apart(after.std() / before.std(), factor) > slack:
-            return np.inf
         errors = (after - offset) / factor - before
-        return float(np.sqrt(np.mean(errors**2)) / before.std() / min(0.1 + noise, 1.5))
+        return float(np.sqrt(np.mean(errors**2)) / before.std() / min(0.1 + 4.5 * noise, 1.5))
 
-    # Units are named only if the rows pin the factor down, and it is no mere change of spread.
-    known = [
-        one
-        for one in (*FACTORS, *map(Conversion.backwards, FACTORS))
-        if _apart(factor, one.factor) < doubt + 0.01 < 0.08 and before[0] > 0
-    ]
+    def is_named(one: Conversion) -> bool:
+        """Units are named only if the rows pin the conversion down."""
+        miss = abs((after.mean() - one.offset) / one.factor - before.mean())
+        span = abs(before.mean() + one.offset / one.factor)
+        allowed = FITS * middle_error + 0.005 * span
+        has_spread = stretches_by(one.factor) or (
+            one.factor == 1 and _apart(stretch, 1) < FITS * stretch_error and allowed < 0.03 * span
+        )
+        return has_spread and miss < allowed < 0.12 * span and misfit(one.factor, one.offset) <= 1
+
+    known = [*FACTORS, *map(Conversion.backwards, FACTORS)] if before[0] > 0 else []
     known += TEMPERATURES if np.abs(before).max() < HIGHEST_CELSIUS else []
-    known += (
-        map(Conversion.backwards, TEMPERATURES) if np.abs(after).max() < HIGHEST_CELSIUS else []
-    )
-    for one in known:
-        if misfit(one.factor, one.offset) <= 1:
-            times = "" if one.offset else f"{_times(one.factor)}, "
-            return f"unit changed? {times}as from {one.source} to {one.target}"
+    if np.abs(after).max() < HIGHEST_CELSIUS:
+        known += map(Conversion.backwards, TEMPERATURES)
+    for one in filter(is_named, known):
+        times = "" if one.offset else f"{_times(one.factor)}, "
+        return f"unit changed? {times}as from {one.source} to {one.target}"
+    if not stretches_by(factor) and not (_apart(stretch, factor) < 0.25 < _apart(factor, 1) / 8):
+        return None
     power = 10.0 ** round(float(np.log10(factor)))
-    if power != 1 and _apart(factor, power) < 0.1 + min(doubt, 0.4) and misfit(factor) <= 3:
+    is_power = power != 1 and _apart(factor, power) < 0.1 + min(FITS * factor_error, 0.4)
+    if is_power and misfit(factor) <= 3:
         return f"unit changed? {_times(power)}"
     if misfit(factor) > 1:
         return None
