@@ -15,11 +15,12 @@ PENGUINS = sorted((Path(__file__).parents[2] / "examples" / "data").glob("pengui
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys, rng):
-    """Run the command among a.csv, same.csv, moved.csv and tiny.csv."""
+    """Run the command among a.csv, same.csv, moved.csv, tiny.csv and narrow.csv."""
     monkeypatch.chdir(tmp_path)
     for name, rows, shift in ("a", 300, 0), ("same", 300, 0), ("moved", 300, 1), ("tiny", 2, 0):
         table = pd.DataFrame(rng.normal(size=(rows, 2)) + np.array([shift, 0]), columns=["u", "v"])
         table.to_csv(f"{name}.csv", index=False)
+    pd.read_csv("same.csv").drop(columns="v").to_csv("narrow.csv", index=False)
 
     def command(line):
         return main(["compare", "--n-resamples", "199", *line.split()]), *capsys.readouterr()
@@ -46,6 +47,11 @@ def test_json_stands_alone_and_has_the_results_keys(run):
         ("a.csv same.csv --fail-on-difference --max-auc 0.6", 0),
         ("a.csv moved.csv --max-auc 0.6", 1),
         ("a.csv moved.csv --max-auc 0.78", 0),
+        ("a.csv narrow.csv", 0),
+        ("a.csv narrow.csv --fail-on-difference", 1),
+        ("narrow.csv a.csv --max-auc 0.9", 1),
+        ("a.csv narrow.csv --max-auc 0.9 --ignore v", 0),
+        ("a.csv narrow.csv --max-auc 0.9 --columns u", 0),
         ("a.csv tiny.csv --max-auc 0.6", 2),
         ("tiny.csv tiny.csv --fail-on-difference", 2),
         ("a.csv moved.csv --fail-on-difference --alpha 0.001", 2),

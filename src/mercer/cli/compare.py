@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--include", "compare these although they look like identifiers, text or timestamps"),
     ]:
         rows(option, nargs="+", action="extend", metavar="NAME", help=purpose)
-    test = parser.add_argument_group("the test, and gates that exit with 1").add_argument
+    test = parser.add_argument_group(
+        "the test, and gates that exit with 1", "Any gate also fails if one table lacks a column."
+    ).add_argument
     test("--alpha", type=float, default=0.05, help="the level of the test (default: 0.05)")
     test("--n-resamples", type=int, default=9999, metavar="N", help="permutations (default: 9999)")
     test("--fail-on-difference", action="store_true", help="fail if p is at most alpha")
@@ -126,7 +128,15 @@ def _check_page(page: Path, inputs: list[str]) -> None:
 
 def _failures(result: "Comparison", arguments: argparse.Namespace) -> list[str]:
     """Why each gate that failed did so. One that cannot be judged is an error, never a pass."""
+    from mercer.data.choice import listed
+
     failures, unjudged = [], []
+    if arguments.fail_on_difference or arguments.max_auc is not None:
+        failures += [
+            f"failed: only {side.name} has {listed(side.only_here)}; --ignore lets a column pass"
+            for side in (result.a, result.b)
+            if side.only_here
+        ]
     if arguments.fail_on_difference and result.differs:
         failures.append(f"failed: p = {result.pvalue:.3g} is at most {result.alpha:g}")
     if arguments.fail_on_difference and result.verdict == "too little data":
