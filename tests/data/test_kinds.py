@@ -119,10 +119,11 @@ def test_times_of_day_may_have_am_and_pm():
     assert hours.tolist() == [0.5, 9, 12, 13.25]
 
 
-def test_a_column_that_is_set_aside_and_went_blank_is_noted():
+def test_a_column_that_is_set_aside_and_went_blank_counts_as_absent():
     x = pd.DataFrame({"id": COUNTER, "other": 1.0})
-    [note] = as_pair(x, x.assign(id=None)).remarks.notes
-    assert note == "'id' is set aside, but is blank in every row of y alone."
+    remarks = as_pair(x, x.assign(id=None)).remarks
+    assert remarks.notes == ("'id' is blank in every row of y alone.",)
+    assert (remarks.only_in_x, remarks.only_in_y, remarks.set_aside) == (("id",), (), ())
 
 
 def test_numbers_become_a_category_only_with_a_note():

@@ -19,7 +19,7 @@ from mercer.data.sample import Column
 from mercer.engine.parallel import single_blas_thread
 from mercer.inference.adaptive.evidence import gather_evidence
 from mercer.inference.two_sample import MOST_RESAMPLES, TwoSampleResult
-from mercer.inputs import Data, Seed, as_number, check_count
+from mercer.inputs import Data, Seed, as_generator, as_number, check_count
 
 
 def compare(
@@ -43,8 +43,8 @@ def compare(
     Parameters
     ----------
     a, b
-        pandas, Polars or Arrow tables, arrays, or paths: of tables, of folders of images, or of
-        files of texts or features. Columns are matched by name.
+        pandas, Polars or Arrow tables, dicts of columns, lists of dicts, arrays, or paths: of
+        tables, of folders of images, or of files of texts or features. Columns are matched by name.
     columns, ignore
         The only columns to compare, and columns to leave out.
     include
@@ -83,7 +83,7 @@ def check_options(alpha: float, n_resamples: int) -> float:
 
 def compare_opened(opened: Opened, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
     """`compare`, once the inputs and the options are checked."""
-    pair, rng = opened.pair, np.random.default_rng(seed)
+    pair, rng = opened.pair, as_generator(seed)
     evidence = gather_evidence(pair, n_resamples, rng)
     test, features = TwoSampleResult.from_evidence(evidence), evidence.features
     verdict = _verdict(test, alpha)

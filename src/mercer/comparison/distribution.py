@@ -30,21 +30,22 @@ def distribution(column: Column, x: Floats, y: Floats) -> Distribution:
             labels.append(f"{others.shape[1]:,} more")
             counts = np.column_stack([counts, others.sum(1)])
     else:
-        edges, logarithmic = _edges([side for side in (x, y) if len(side)], values)
+        edges, logarithmic = _edges([side for side in (x, y) if len(side)], values, column)
         # The end bars take whatever lies beyond them.
         below = [np.r_[0, np.searchsorted(side, edges[1:-1]), len(side)] for side in (x, y)]
         counts = np.diff(below)
     if (blanks := rows - [[len(x)], [len(y)]]).any():
         labels.append("blank")
         counts = np.hstack([counts, blanks])
-    return Distribution(counts / rows, tuple(labels), edges, logarithmic)
+    return Distribution(counts / rows, tuple(labels), edges, logarithmic, column.origin)
 
 
-def _edges(sides: list[Floats], values: Floats) -> tuple[Floats, bool]:
+def _edges(sides: list[Floats], values: Floats, column: Column) -> tuple[Floats, bool]:
     ends = [side[[len(side) // 200, -1 - len(side) // 200]] for side in sides]
     low, high = (np.min(ends), np.max(ends)) if np.ptp(ends) else values[[0, -1]]
     bars = int(np.clip(2 * min(map(len, sides)) ** 0.42, 10, 40))
-    if 0 < 100 * low < high and min(side[len(side) // 2] for side in sides) < high / 15:
+    is_skewed = min(side[len(side) // 2] for side in sides) < high / 15
+    if 0 < 100 * low < high and is_skewed and not column.origin:
         return np.geomspace(low, high, bars + 1), True
     # Bars as wide as a whole number of the column's steps hold equally many of its values.
     step = max(float(np.median(np.diff(values))), (high - low) * 1e-6)

@@ -1,6 +1,7 @@
 """Numbers as a person would write them, with the digits that it takes to show a change."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 
@@ -45,6 +46,10 @@ def quantity(
         moment = np.datetime64(round(value), "s")
         is_date = value % DAY == 0 or digits <= DIGITS_OF_A_DATE
         return np.datetime_as_string(moment, "D" if is_date else "s").replace("T", " ")
+    if column.origin:
+        return f"{column.origin + Decimal(float(value)):,.{2 if value % 1 else 0}f}".replace(
+            "-", "−"
+        )
     if column.kind != "duration":
         return figure(value, digits, finest=finest)
     seconds, unit = time_unit(abs(value) if size is None else size)

@@ -18,7 +18,7 @@ def numbers(column: Column, x: Floats, y: Floats) -> list[Finding]:
     """Every change that could be named. Both columns are sorted, and have no blanks."""
     location, spread = _location(column, x, y), _spread(column, x, y)
     strongest = max(location, spread, key=lambda finding: finding.strength)
-    has_unit = column.kind != "timestamp"
+    has_unit = column.kind != "timestamp" and not column.origin
     if has_unit and strongest.strength >= CLEAR and (unit := unit_change(x, y)):
         shown = location if location.strength >= CLEAR else spread
         return [Finding(shown.strength, Change("unit", unit)), shown]
@@ -84,7 +84,7 @@ def _spread(column: Column, x: Floats, y: Floats) -> Finding:
     misleads = (after - before) * typical < typical**2 / 2 or max(before, after) > limit
     if misleads and (halves[1] - halves[0]) * typical > 0:
         name, (before, after) = "interquartile range", halves
-    span = Column(column.name, "duration") if column.kind == "timestamp" else column
+    span = Column(column.name, "number" if column.kind == "number" else "duration")
     return Finding(abs(score), Change("spread", f"{name} {moved(span, before, after)}"))
 
 

@@ -36,6 +36,8 @@ class Distribution:
     labels: tuple[str, ...] = ()
     edges: Floats | None = None
     logarithmic: bool = False
+    origin: int = 0
+    """What the edges are counted from."""
 
 
 @dataclass(frozen=True)

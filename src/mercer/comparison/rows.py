@@ -53,7 +53,8 @@ def map_rows(
     numeric = [
         one
         for one, column in list(columns.items())[: 2 * SHOWN_COLUMNS]
-        if column.kind == "number" and len(np.unique(values[:, one])) >= FEWEST_VALUES
+        if column.kind == "number" and not column.origin
+        if len(np.unique(values[:, one])) >= FEWEST_VALUES
         if np.isnan(values[:, one]).mean() < 0.2
     ]
     axes = [_axis(columns[one].name, values[:, one]) for one in numeric[:2]]

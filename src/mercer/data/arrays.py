@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.data.sample import Batch, Sample, batch_rows
+from mercer.data.sample import EXACT, Batch, Sample, batch_rows
 from mercer.engine.parallel import run
 from mercer.inputs import Data, Floats, Integers, check_finite, is_table
 
@@ -60,6 +60,12 @@ class ArraySample(Sample):
 
         if self.rows.dtype.kind == "f":
             list(self.map(check))
+
+    def has_long_integers(self) -> bool:
+        """Whether floats would lose digits of the rows."""
+        if self.rows.dtype not in (np.int64, np.uint64):
+            return False
+        return any(self.map(lambda batch: np.abs(batch.values).max() >= EXACT))
 
     def _floats(self, chosen: slice | Integers) -> Floats:
         # Pages that were read count as this process's memory until they are given back.

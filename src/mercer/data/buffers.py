@@ -20,15 +20,15 @@ def to_numpy(array: Array, dtype: type[np.number[Any]], blank: float) -> NDArray
         return np.full(len(array), blank, dtype)
     array = array.cast(pa.from_numpy_dtype(dtype), safe=False)
     values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
-    return np.where(is_filled(array), values, blank) if array.null_count else values
+    return (
+        values
+        if not array.null_count
+        else np.where(to_numpy(array.is_valid(), np.uint8, 0), values, blank)
+    )
 
 
 def to_floats(array: Array) -> Floats:
     return to_numpy(array, np.float64, np.nan)
-
-
-def is_filled(array: Array) -> NDArray[np.bool_]:
-    return to_numpy(array.is_valid(), np.uint8, 0).view(bool)
 
 
 def from_numpy(values: NDArray[Any]) -> Array:

@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from math import nan
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
-Meaning: TypeAlias = Literal["blank", "number", "duration", "timestamp", "boolean", "word"]
+Quantity: TypeAlias = Literal["number", "duration", "timestamp"]
+Meaning: TypeAlias = Quantity | Literal["blank", "boolean", "word"]
+QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
 
 BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "#na", "#n/a"}
@@ -17,10 +20,14 @@ BLANKS = frozenset(
 PLACEHOLDERS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "?", "."})
 BOOLEANS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
+GAPS = ", '’"
+DIGITS = (
+    rf"(?:(?:[1-9]\d{{0,2}}(?:[{GAPS}]\d{{2,3}})*[{GAPS}]\d{{3}}|\d+)(?:\.\d*)?|\.\d+)"
+    r"(?:e[-+]?\d+)?"
+)
 NUMBER = re.compile(
     r"(?P<sign>[-+(]?)(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
-    r"(?P<digits>(?:[1-9]\d{0,2}(?:[, '’]\d{2,3})*[, '’]\d{3}|\d+)(?:\.\d*)?|\.\d+)"
-    r"(?P<exponent>e[-+]?\d+)?(?P<trailing>-?)"
+    rf"(?P<digits>{DIGITS})(?P<trailing>-?)"
     r"(?P<unit> ?(?:[%$€£¥₹]|°[cf]?|[kmc]?[gm]|ms|lbs?)| [^\W\d]{1,8}(?:/[^\W\d]{1,3})?)?"
     r"(?P<closing>\)?)"
 )
@@ -67,7 +74,7 @@ def read_cell(text: str) -> Cell:
     if TIMESTAMP.fullmatch(text):
         return Cell("timestamp")
     if (number := NUMBER.fullmatch(text)) and (number["sign"] == "(") == bool(number["closing"]):
-        value = float(re.sub("[, '’]", "", number["digits"]) + (number["exponent"] or ""))
+        value = float(re.sub(f"[{GAPS}]", "", number["digits"]))
         negative = number["sign"] in ("-", "(") or number["inner"] or number["trailing"]
         unit = number["currency"] + (number["unit"] or "").strip()
         singular = unit.removesuffix("s") if len(unit) > 2 else unit
@@ -89,7 +96,7 @@ def as_label(text: str) -> str:
         return ""
     if folded in ("true", "false"):
         return folded
-    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 @lru_cache(1 << 17)
@@ -97,6 +104,11 @@ def level_key(label: str) -> str:
     """What two spellings of one level share. In a short code, as in Aa and AA, case matters."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     return folded if len(label) > 2 or folded in ("no", "y", "n") else label
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A regular expression for any of `words`, in any case."""
+    return f"(?i:{'|'.join(map(re.escape, sorted(words)))})"
 
 
 def unquoted(text: str) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import chain
 from typing import TypeAlias
 
 from mercer.inputs import column_key
@@ -32,7 +33,14 @@ def find_keys(names: dict[str, str], wanted: Wanted, option: str) -> list[str]:
     """The keys of the columns that an option names. `names` maps each key to its name."""
     several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
     each: Iterable[object] = wanted if several else [wanted]  # type: ignore[assignment]
-    return list(dict.fromkeys(find_key(names, one, option) for one in each))
+    found = (_inner_keys(names, one) or [find_key(names, one, option)] for one in each)
+    return list(dict.fromkeys(chain.from_iterable(found)))
+
+
+def _inner_keys(names: dict[str, str], wanted: object) -> list[str]:
+    """The columns, such as "user.age", that stand for a column of records."""
+    outer = column_key(wanted)
+    return [] if outer in names else [key for key in names if key.startswith(f"{outer}.")]
 
 
 def find_key(names: dict[str, str], wanted: object, option: str) -> str:

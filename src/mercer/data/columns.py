@@ -47,13 +47,6 @@ def distinct_labels(array: Array) -> tuple[Integers, list[str]]:
     return to_numpy(array.indices, np.int64, -1) + 1, ["", *labels]
 
 
-def label_counts(array: Array) -> list[tuple[str, int]]:
-    """How often each label occurs. A label may be listed more than once."""
-    places, labels = distinct_labels(array)
-    counts = np.bincount(places)
-    return [(labels[place], int(counts[place])) for place in np.flatnonzero(counts)]
-
-
 def nulled(array: Array, blanks: Array) -> Array:
     """Text with null in place of `blanks`."""
     is_blank = pc.is_in(array, value_set=blanks)

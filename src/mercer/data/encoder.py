@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.data.buffers import Array
 from mercer.data.cells import Meaning, level_key, read_cell, seconds_since_1970
 from mercer.data.columns import distinct_labels, typed_values
+from mercer.data.integers import counted_from
+from mercer.data.patterns import find_patterns
 from mercer.data.sample import Column
 from mercer.inputs import Floats
-
-Numbers = TypeVar("Numbers", float, Floats)
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Rule:
         if self.column.kind == "category":
             places, labels = distinct_labels(array)
             return np.array([self._codes.get(level_key(label), np.nan) for label in labels])[places]
-        if typed := typed_values(array):
-            values = self._converted(*typed)
-        else:
-            places, labels = distinct_labels(array)
-            values = np.array([self._value(label) for label in labels])[places]
+        values, are_numbers = self._read(array)
+        if self.epoch:
+            values = np.where(are_numbers, (values - self.epoch[0]) * self.epoch[1], values)
+        if self.column.origin:
+            values = counted_from(self.column.origin, array, values)
         if self.limits:
             values = values.clip(*self.limits)
         return values.astype(np.float32) if self.single else values
@@ -51,17 +51,25 @@ class Rule:
     def _codes(self) -> dict[str, float]:
         return {level_key(level): float(code) for code, level in enumerate(self.column.levels)}
 
+    def _read(self, array: Array) -> tuple[Floats, bool | NDArray[np.bool_]]:
+        """The cells' values, and which of them are written as numbers."""
+        if typed := typed_values(array):
+            meaning, values = typed
+            return values if self._takes(meaning) else values * np.nan, meaning == "number"
+        patterns = find_patterns(array)
+        are_numbers = np.array([read_cell(label).meaning == "number" for label in patterns.labels])
+        values = patterns.values([self._value(label) for label in patterns.labels])
+        return values, are_numbers[patterns.places]
+
     def _value(self, label: str) -> float:
         meaning, value, unit = read_cell(label)
         if meaning == self.meaning == "timestamp":
             return seconds_since_1970(label, day_first=self.day_first)
-        return self._converted(meaning, value) if unit in ("", self.unit) else np.nan
+        return value if self._takes(meaning) and unit in ("", self.unit) else np.nan
 
-    def _converted(self, meaning: Meaning, values: Numbers) -> Numbers:
-        if meaning == "number" and self.epoch:
-            return (values - self.epoch[0]) * self.epoch[1]
-        is_flag = meaning == "number" and self.meaning == "boolean"
-        return values if meaning == self.meaning or is_flag else values * np.nan
+    def _takes(self, meaning: Meaning) -> bool:
+        takes_numbers = bool(self.epoch) or self.meaning == "boolean"
+        return meaning == self.meaning or (meaning == "number" and takes_numbers)
 
 
 @dataclass(frozen=True)

@@ -11,25 +11,26 @@ import numpy as np
 import pyarrow as pa
 
 from mercer.data.buffers import Array, Records, from_numpy, from_texts
+from mercer.data.frames import MOST_FIELDS, flattened
 from mercer.data.layout import Layout, body_rows, find_layout
 from mercer.data.parts import Part, numbered
 from mercer.data.paths import is_gzip
-from mercer.data.sample import batch_rows
+from mercer.data.sample import EXACT, batch_rows
 from mercer.engine.parallel import thread_count
 from mercer.inputs import Integers
 
 LAYOUT_ROWS = 2_000
+JSON_DEPTH = 6
 
 
 class ParquetPart(Part):
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as file:
-            self.metadata, self.schema = file.metadata, file.schema_arrow
+            self.metadata = file.metadata
+            schema = flattened(pa.Table.from_batches([], file.schema_arrow)).schema
         # pandas stores its index as a column, and a frame's index is not compared.
-        self.fields = [
-            field for field in self.schema if not field.name.startswith("__index_level_")
-        ]
+        self.fields = [field for field in schema if not field.name.startswith("__index_level_")]
         self.leaves = {
             self.metadata.schema.column(i).path: i for i in range(self.metadata.num_columns)
         }
@@ -45,7 +46,7 @@ class ParquetPart(Part):
         threaded = thread_count() > 1
         with self._open(metadata=self.metadata, read_dictionary=texts) as file:
             yield from numbered(
-                batch.select(names)
+                flattened(batch).select(names)
                 # Arrow holds on to every row group that one call has read.
                 for group in self.row_groups
                 for batch in file.iter_batches(batch_rows(len(names)), [group], names, threaded)
@@ -67,6 +68,8 @@ class ParquetPart(Part):
         if not all(one is not None and one.has_min_max for one in found):
             return None
         ends = np.array([(one.min, one.max) for one in found], dtype=np.float64).ravel()
+        if not (np.abs(ends) < EXACT).all():
+            return None
         return from_numpy(ends.astype(np.float32) if field.type == pa.float32() else ends)
 
     def _open(self, **options: Any) -> Any:
@@ -151,13 +154,17 @@ class JsonPart(TextPart):
             raise ValueError(f"{path} is empty")
         self.path = path
         every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
-        with self._rows(f"maximum_depth=1, {every_key}") as rows:
-            super().__init__(path, rows.columns)
+        with self._rows(f"maximum_depth={JSON_DEPTH}, {every_key}") as rows:
+            self.types = dict(zip(rows.columns, map(_as_text, rows.types), strict=True))
+            names = [
+                leaf for one in zip(rows.columns, rows.types, strict=True) for leaf in _leaves(*one)
+            ]
+        super().__init__(path, names)
 
     def parse(self) -> Iterator[tuple[list[Array], Integers]]:
-        types = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in self.given_names)
+        types = ", ".join(f"{_literal(name)}: {_literal(one)}" for name, one in self.types.items())
         with self._rows(f"columns={{{types}}}") as rows:
-            yield from numbered(rows.to_arrow_reader(batch_rows(len(self.names))))
+            yield from numbered(map(flattened, rows.to_arrow_reader(batch_rows(len(self.names)))))
 
     @contextmanager
     def _rows(self, options: str) -> Iterator[Any]:
@@ -175,6 +182,22 @@ class JsonPart(TextPart):
             yield connection.sql(f"FROM read_json({file}, {options})")
 
 
-def _literal(text: str) -> str:
-    """Text as an SQL string. Binding a parameter would import pandas."""
-    return "'" + text.replace("'", "''") + "'"
+def _children(kind: Any) -> list[tuple[str, Any]]:
+    children = kind.children if kind.id == "struct" else []
+    return children if len(children) <= MOST_FIELDS else []
+
+
+def _leaves(name: str, kind: Any) -> list[str]:
+    inner = [leaf for key, one in _children(kind) for leaf in _leaves(f"{name}.{key}", one)]
+    return inner or [name]
+
+
+def _as_text(kind: Any) -> str:
+    """The SQL type that keeps a type's records, and has text for all else."""
+    fields = [_literal(key, '"') + _as_text(one) for key, one in _children(kind)]
+    return f"STRUCT({', '.join(fields)})" if fields else "VARCHAR"
+
+
+def _literal(text: str, quote: str = "'") -> str:
+    """Text as an SQL string or name. Binding a parameter would import pandas."""
+    return quote + text.replace(quote, 2 * quote) + quote

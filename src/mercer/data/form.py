@@ -19,7 +19,7 @@ from mercer.data.columns import TICKS, distinct_labels
 from mercer.data.encoder import Rule
 from mercer.data.parts import FramePart
 from mercer.data.paths import is_path
-from mercer.data.sample import Sample
+from mercer.data.sample import EXACT, Sample
 from mercer.data.stream import TableSample
 from mercer.inputs import Data, Floats, is_table
 
@@ -40,6 +40,7 @@ class Field:
     epoch: Sequence[float] | None = None
     finite: Sequence[float] | None = None
     digits: int = 0
+    origin: int = 0
 
 
 @dataclass(frozen=True)
@@ -109,25 +110,26 @@ def find_form(data: Data, sample: Sample, values: Floats) -> Form:
 def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
     part = sample.source.parts[0]
     first, _ = next(sample.source.pieces(sample.encoder.keys))
-    fields, arrays, schema = [], [], []
+    fields, arrays, schema, originals = [], [], [], {}
+    if hasattr(data, "iloc"):
+        each = data.items() if is_table(data) else [(data.to_frame().columns[0], data)]
+        originals = {str(label): series for label, series in each}
     for rule, column in zip(sample.encoder.rules, values.T, strict=True):
         array, filled = first[rule.key], column[~np.isnan(column)]
         words = rule.column.levels or (_boolean_words(rule) if is_text(array) else ())
         whole = not rule.column.finite and bool((filled % 1 == 0).all())
-        field = Field(rule.column.name, words, whole, epoch=rule.epoch, finite=rule.column.finite)
+        name, finite, origin = rule.column.name, rule.column.finite, rule.column.origin
+        field = Field(name, words, whole, epoch=rule.epoch, finite=finite, origin=origin)
         if whole and is_text(array) and rule.meaning == "number" and (filled >= 0).all():
             field = replace(field, digits=_padded_digits(array))
         is_retyped = is_text(array) and (is_path(data) or not words)
         arrays.append(pa.nulls(0, _natural_type(rule, field, filled)) if is_retyped else array[:0])
         entry = pa.field(rule.column.name, arrays[-1].type)
         if isinstance(part, FramePart):
-            place = part.places[rule.key]
-            entry = part.table.field(place).with_type(entry.type)
-            if hasattr(data, "iloc"):
-                series = data.iloc[:, place] if is_table(data) else data
-                field = replace(
-                    field, name=_plain(series.name), dtype="" if is_retyped else str(series.dtype)
-                )
+            entry = part.table.field(part.places[rule.key]).with_type(entry.type)
+            if (series := originals.get(entry.name)) is not None:
+                dtype = "" if is_retyped else str(series.dtype)
+                field = replace(field, name=_plain(series.name), dtype=dtype)
         fields.append(field)
         schema.append(entry)
     sink = pa.BufferOutputStream()
@@ -162,7 +164,7 @@ def _padded_digits(array: Array) -> int:
 def _natural_type(rule: Rule, field: Field, filled: Floats) -> Any:
     """The type for a column that was read from text."""
     words, whole = field.words, field.whole
-    if words or field.digits:
+    if words or field.digits or abs(field.origin) + EXACT > 2**63:
         return pa.string()
     if rule.meaning == "boolean":
         return pa.bool_()
@@ -183,8 +185,9 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
         return _categorical(field.words, codes, empty)
     if pa.types.is_boolean(kind):
         return pa.array(values >= 0.5, mask=blank)
-    if field.digits:
-        return pa.array([f"{one:0{field.digits}.0f}" for one in values], mask=blank)
+    if field.digits or field.origin:
+        texts = [f"{field.origin + round(one):0{field.digits}}" for one in values.tolist()]
+        return pa.array(texts, pa.string(), mask=blank).cast(kind)
     if field.finite:
         low, high = field.finite
         values = np.select([values < low, values > high], [-np.inf, np.inf], values)

@@ -1,6 +1,7 @@
 """Labels of rows that belong together, as group numbers."""
 
 from collections.abc import Sequence, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def number_groups(
     distinct, numbers = np.unique(np.concatenate(arrays), return_inverse=True)
     parts = np.split(numbers, np.cumsum([len(array) for array in arrays])[:-1])
     return list(parts), np.stack([np.bincount(part, minlength=len(distinct)) for part in parts])
+
+
+def with_groups(
+    samples: list[Any], labels: Data, sizes: Integers | None
+) -> tuple[list[Any], Integers | None]:
+    """The samples with the groups of `labels`, and the groups' sizes; without labels, as given."""
+    if labels is None:
+        return samples, sizes
+    numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
+    return [replace(sample, groups=n) for sample, n in zip(samples, numbers, strict=True)], sizes
 
 
 def _checked(labels: Data, name: str, rows: int) -> NDArray[Any]:

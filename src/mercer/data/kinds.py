@@ -1,18 +1,15 @@
 """What a column is. Only its name and pooled values count, so that a test's level stays exact."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from mercer.data import naming
-from mercer.data.cells import label_order, level_key, read_cell
+from mercer.data.cells import PLACEHOLDERS, QUANTITIES, Quantity, label_order, level_key, read_cell
 from mercer.data.choice import listed
 from mercer.data.encoder import Rule
-from mercer.data.sample import Column
+from mercer.data.sample import EXACT, Column
 from mercer.data.survey import FEW, MAX_LEVELS, Tally
-
-Quantity: TypeAlias = Literal["number", "duration", "timestamp"]
 
 # For numbers that are dates from 1990 to 2100: their range, 1970, and one step in seconds.
 EPOCHS = [(6.3e8 * 1000**k, 4.1e9 * 1000**k, 0.0, 1000.0**-k) for k in range(4)]
@@ -51,15 +48,18 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
     unit = min(tally.units, key=lambda one: (-tally.units[one], one), default="")
     other_units = tally.units.total() - tally.units[unit] if meaning == "number" else 0
     strays = filled - counts[meaning] - (counts["number"] if epoch else 0)
-    words = sorted(word for word in tally.words if read_cell(word).meaning != "blank")
+    words = sorted(word for word in tally.words if word.casefold() not in PLACEHOLDERS)
     odd = strays + other_units
     are_rare = 2 * odd < filled and (meaning != "number" or odd <= max(2, STRAY_SHARE * filled))
     # A few words may often stand in for a measurement, as "not tested" does.
-    are_codes = odd == counts["word"] and len(words) <= SEVERAL < len(tally.distinct)
+    are_codes = odd == counts["word"] and len(words) <= SEVERAL < tally.variety
     if odd and not (are_rare or are_codes or _is_measured(tally)):
         examples = listed(words or sorted(tally.units), 3) or "dates or durations"
         note = f"{name!r} mixes numbers with {examples}, so it is read as text."
         return Decision(name, None, (note,) if 2 * counts["number"] >= filled else ())
+    if meaning == "number" and _would_merge(tally):
+        note = f"{name!r} has numbers too long and too far apart for a float; it is read as text."
+        return Decision(name, None, (note,))
     notes = []
     if strays:
         such = f", such as {listed(words, 3)}," if words else ""
@@ -115,14 +115,29 @@ def _meaning(name: str, tally: Tally) -> tuple[Quantity, tuple[float, float] | N
                 return "timestamp", (origin, step)
     if _is_measured(tally) and not naming.suggests_time(name):
         return "number", None
-    return max(get_args(Quantity), key=tally.meanings.__getitem__), None
+    return max(QUANTITIES, key=tally.meanings.__getitem__), None
 
 
 def _is_measured(tally: Tally) -> bool:
     """Whether so many different numbers are there that, as text, they would be set aside."""
-    numbers, distinct = tally.meanings["number"], len(tally.distinct)
+    numbers, distinct = tally.meanings["number"], tally.variety
     is_varied = distinct > SEVERAL >= len(tally.units) and _are_many(distinct, numbers)
     return is_varied and 4 * numbers >= tally.meanings.total()
+
+
+def _origin(tally: Tally) -> int:
+    """Where to count long whole numbers from, so that floats hold them all; otherwise 0.
+
+    If one table has them as floats, the other's are rounded alike.
+    """
+    is_exact = tally.long and not tally.rounded
+    return int(tally.low) if is_exact and tally.high - tally.low < EXACT / 2 else 0
+
+
+def _would_merge(tally: Tally) -> bool:
+    """Whether floats would make different whole numbers equal, beyond the odd near tie."""
+    are_equal = len(set(map(float, tally.long))) < 0.99 * len(tally.long)
+    return are_equal and not (tally.rounded or _origin(tally))
 
 
 def _for_numbers(rule: Rule, tally: Tally) -> Rule:
@@ -130,7 +145,8 @@ def _for_numbers(rule: Rule, tally: Tally) -> Rule:
     margin = high - low or max(abs(high), 1.0)
     limits = (low - margin, high + margin) if tally.infinite else None
     fits_single = max(-low, high) < float(np.finfo(np.float32).max) / 4
-    column = replace(rule.column, finite=(low - margin / 2, high + margin / 2) if limits else None)
+    finite = (low - margin / 2, high + margin / 2) if limits else None
+    column = replace(rule.column, finite=finite, origin=_origin(tally))
     return replace(rule, column=column, limits=limits, single=tally.single and fits_single)
 
 
@@ -158,7 +174,7 @@ def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
         return "a timestamp"
     # Values alone never make integers an identifier: counts and prices can all differ too.
     is_named = rule.meaning == "number" and tally.whole and naming.suggests_identifier(name)
-    return "an identifier" if is_named and _are_many(len(tally.distinct), filled) else None
+    return "an identifier" if is_named and _are_many(tally.variety, filled) else None
 
 
 def _reason_for_text(name: str, tally: Tally) -> str | None:

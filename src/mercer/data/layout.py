@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from mercer.data.buffers import Records, from_numpy, from_texts, to_floats, to_numpy
+from mercer.data.buffers import Array, Records, from_numpy, from_texts, to_floats, to_numpy
 from mercer.data.cells import as_label, read_cell
 from mercer.inputs import Integers
 
@@ -85,10 +86,8 @@ def body_rows(
     batch = next(batches, None)
     while batch is not None:
         following = next(batches, None)
-        lengths = (pc.binary_length(pc.ascii_trim_whitespace(cells)) for cells in batch.columns)
-        filled = np.sum([to_numpy(length, np.int32, 0) > 0 for length in lengths], axis=0)
-        kept = np.flatnonzero(filled)
-        footer = 0 if following is not None else _footer_rows(batch, kept, filled[kept])
+        kept = _filled_rows(batch)
+        footer = 0 if following is not None else _footer_rows(batch, kept)
         end = kept[-footer] if footer else len(batch)
         # In a single column, an empty line is how a blank is written.
         keeps_all = layout.keeps_empty_rows or batch.num_columns == 1
@@ -106,6 +105,19 @@ def body_rows(
         notes.append(f"{empty:,} empty row(s) of {name} are left out.")
     if headers:
         notes.append(f"{headers:,} repeat(s) of the header of {name} are left out.")
+
+
+def _is_filled(cells: Array) -> NDArray[np.bool_]:
+    return to_numpy(pc.binary_length(pc.ascii_trim_whitespace(cells)), np.int32, 0) > 0
+
+
+def _filled_rows(batch: Records) -> Integers:
+    filled = np.zeros(len(batch), bool)
+    for cells in batch.columns:
+        filled |= _is_filled(cells)
+        if filled.all():
+            break
+    return np.flatnonzero(filled)
 
 
 def _header_repeats(batch: Records, names: list[str]) -> Integers:
@@ -167,15 +179,11 @@ def _is_like(row: list[str], body: list[list[str]]) -> bool:
 
 def _has_units_row(body: list[list[str]]) -> bool:
     """Whether the first row has words above columns of numbers, and nothing above the others."""
-    if len(body) < 4:
+    if len(body) < 4 or any(_are_numbers([cell]) for cell in body[0]):
         return False
-    below = (
-        [cell for cell in column if as_label(cell)] for column in zip(*body[1:MARGIN], strict=True)
-    )
-    numeric = [bool(cells) and _are_numbers(cells) for cells in below]
     used = [place for place, cell in enumerate(body[0]) if as_label(cell)]
-    has_numbers = any(_are_numbers([cell]) for cell in body[0])
-    return len(used) > 1 and all(numeric[place] for place in used) and not has_numbers
+    below = ([row[place] for row in body[1:MARGIN] if as_label(row[place])] for place in used)
+    return len(used) > 1 and all(cells and _are_numbers(cells) for cells in below)
 
 
 def _has_blank_rows(rows: list[list[str]], places: list[int], width: int) -> bool:
@@ -186,7 +194,7 @@ def _has_blank_rows(rows: list[list[str]], places: list[int], width: int) -> boo
     return not any(all(row[place] for row in used) for place in places)
 
 
-def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:
+def _footer_rows(batch: Records, kept: Integers) -> int:
     """How many of the last rows are notes, sparser than any row of data, or a row of totals."""
     last = batch.take(from_numpy(kept[-MARGIN:])).to_pylist()
     cells = ([(cell or "").strip(string.whitespace) for cell in row.values()] for row in last)
@@ -198,7 +206,11 @@ def _footer_rows(batch: Records, kept: Integers, filled: Integers) -> int:
         and _is_names(rows[~count])
     ):
         count += 1
-    if count and 2 * filled[:-count].min() <= batch.num_columns:
+    if (
+        count
+        and 2 * np.sum(list(map(_is_filled, batch.columns)), 0)[kept[:-count]].min()
+        <= batch.num_columns
+    ):
         count = 0
     totals = [bool(TOTAL.fullmatch(row[0])) for row in rows[: len(rows) - count]]
     return count + (batch.num_columns > 1 and sum(totals) == 1 and totals[-1])

@@ -1,15 +1,15 @@
 """Two inputs of any kind as a pair of samples with the same columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mercer.data.arrays import ArraySample, is_frame
+from mercer.data.arrays import ArraySample
 from mercer.data.choice import Choice, Wanted, find_keys
-from mercer.data.groups import number_groups
-from mercer.data.paths import SharedPath, is_array_file, is_path, load_array
+from mercer.data.containers import as_frame, is_tabular
+from mercer.data.groups import with_groups
+from mercer.data.paths import SharedPath, is_path, load_array
 from mercer.data.sample import Column, Pair
 from mercer.inputs import Data, as_matrix, check_same_width, float_width, is_dask
 
@@ -34,16 +34,15 @@ def as_pair(
     """
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
     choice = Choice(columns, ignore, include, column)
+    x, y = as_frame(x, names[0]), as_frame(y, names[1])
     if column is None and not any(map(is_tabular, (x, y))):
         read = array_samples
         if _is_spread(x) or _is_spread(y):
             from mercer.data.cluster import cluster_arrays as read
         samples, described = read(list(zip(names, (x, y), strict=True)), choice)
-        sizes = None
-        if labels is not None:
-            numbers, sizes = number_groups(labels, [(one.name, len(one)) for one in samples])
-            samples = [replace(one, groups=n) for one, n in zip(samples, numbers, strict=True)]
-        return Pair(samples[0], samples[1], described, sizes)
+        if not any(isinstance(one, ArraySample) and one.has_long_integers() for one in samples):
+            samples, sizes = with_groups(samples, labels, None)
+            return Pair(samples[0], samples[1], described, sizes)
     # Arrays do not wait for Arrow to load.
     from mercer.data.pairing import pair_sources
 
@@ -69,13 +68,8 @@ def split_pair(
 
     if not isinstance(groups, str | None):
         raise TypeError("groups must be a column's name when one table is split")
-    x, y, notes = split_source(_open(table, name), by, values)
+    x, y, notes = split_source(_open(as_frame(table, name), name), by, values)
     return pair_sources(x, y, Choice(columns, ignore, include, groups), notes=notes)
-
-
-def is_tabular(data: Data) -> bool:
-    """Whether `data` is read by the rules for tables, and not as a plain array."""
-    return not is_array_file(data) if is_path(data) else is_frame(data)
 
 
 def array_samples(

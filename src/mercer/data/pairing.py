@@ -7,7 +7,7 @@ from mercer.data import stream
 from mercer.data.cells import as_label, label_order, level_key
 from mercer.data.choice import Choice, find_key, listed
 from mercer.data.grouping import Grouping, count_labels
-from mercer.data.groups import number_groups
+from mercer.data.groups import with_groups
 from mercer.data.reading import read_together
 from mercer.data.sample import Pair, Sample
 from mercer.data.source import Source
@@ -20,10 +20,7 @@ def pair_sources(
 ) -> Pair:
     """Read two sources by the same rules. `labels` are the rows' groups, unless a column is."""
     reading = read_together(_aligned(x, y), choice)
-    samples, sizes = reading.samples, reading.group_sizes
-    if labels is not None:
-        numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
-        samples = [replace(sample, groups=n) for sample, n in zip(samples, numbers, strict=True)]
+    samples, sizes = with_groups(reading.samples, labels, reading.group_sizes)
     first, second = map(_placed, samples, reading.lengths)
     remarks = replace(reading.remarks, notes=(*notes, *reading.remarks.notes))
     return Pair(first, second, reading.columns, sizes, remarks)

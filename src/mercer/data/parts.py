@@ -7,15 +7,15 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from mercer.data.buffers import Array, Records, from_numpy, from_texts
 from mercer.data.cells import unquoted
 from mercer.data.choice import keyed
+from mercer.data.frames import flattened, to_arrow
 from mercer.data.sample import batch_rows
 from mercer.data.spelling import Spelling, find_spelling
-from mercer.inputs import Data, Integers, check_finite, column_key, column_names, is_table
+from mercer.inputs import Data, Integers, check_finite, column_key, is_table
 
 MAX_COLUMNS = 20_000
 
@@ -53,7 +53,7 @@ class Part(ABC):
 
     def add_constant(self, name: str, value: str) -> None:
         """Add a column with one value, unless the part has a column of that name."""
-        if (key := column_key(name)) not in self.names:
+        if name not in self.names and (key := column_key(name)) not in self.names:
             self.names[key], self.constants[key] = name, value
 
     def summary(self, key: str) -> Array | None:
@@ -86,7 +86,7 @@ class FramePart(Part):
 
     def __init__(self, data: Data, name: str) -> None:
         self.positional = not is_table(data)
-        self.table = to_arrow(data, name)
+        self.table = flattened(to_arrow(data, name))
         self.rows = len(self.table)
         super().__init__(name, self.table.column_names)
 
@@ -118,32 +118,3 @@ def numbered(batches: Iterable[Records]) -> Iterator[tuple[list[Array], Integers
     for batch in batches:
         yield batch.columns, np.arange(start, start + len(batch))
         start += len(batch)
-
-
-def to_arrow(data: Data, name: str) -> Any:
-    """A table or a series as an Arrow table. A pandas index is not part of it."""
-    if isinstance(data, pa.Array | pa.ChunkedArray):
-        return pa.Table.from_arrays([data], ["0"])
-    if isinstance(data, pa.Table):
-        return data
-    if hasattr(type(data), "compute") or hasattr(type(data), "collect"):
-        raise TypeError(f"{name} is a lazy table; compute it first, or pass the path of its files")
-    if not is_table(data):
-        data = data.to_frame()
-    if hasattr(data, "iloc"):
-        arrays = [_pandas_column(series) for _, series in data.items()]
-        return pa.Table.from_arrays(arrays, list(column_names(data) or ()))
-    return data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
-
-
-def _pandas_column(series: Data) -> Array:
-    if hasattr(series, "sparse"):
-        series = series.sparse.to_dense()
-    try:
-        array = pa.array(series, from_pandas=True)
-        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
-            return array
-    except (pa.ArrowException, OverflowError):
-        pass
-    # Mixed objects, periods and intervals are read from their text, as they would be from a file.
-    return pa.array([str(cell) for cell in series], mask=series.isna().to_numpy())

@@ -11,7 +11,7 @@ from mercer.data.naming import has_plain_name
 from mercer.data.sample import Column, Remarks, SetAside
 from mercer.data.source import Source
 from mercer.data.stream import TableSample
-from mercer.data.survey import FEW, Tally, survey
+from mercer.data.survey import FEW, Census, Tally, survey
 from mercer.inputs import Integers, column_key
 
 
@@ -52,16 +52,28 @@ def read_together(sources: Sequence[Source], choice: Choice) -> Reading:
     ]
     notes = [note for census in censuses for note in census.notes]
     notes = list(dict.fromkeys(notes + [note for one in decisions for note in one.notes]))
-    notes += [
-        f"{one.name!r} is set aside, but is blank in every row of {source.name} alone."
-        for key, one in zip(tallies, decisions, strict=True)
-        if one.reason and tallies[key].meanings.total() > FEW
-        for source, census in zip(sources, censuses, strict=True)
-        if key in census.tallies and not census.tallies[key].meanings.total()
-    ]
     remarks = replace(remarks, set_aside=set_aside, timestamps=tuple(clocks), notes=tuple(notes))
+    for key, one in zip(tallies, decisions, strict=True):
+        if one.reason and tallies[key].meanings.total() > FEW:
+            remarks = _if_emptied(remarks, key, one.name, sources, censuses)
     columns = tuple(rule.column for rule in encoder.rules)
     return Reading(samples, columns, sizes, remarks, [census.lengths for census in censuses])
+
+
+def _if_emptied(
+    remarks: Remarks, key: str, name: str, sources: Sequence[Source], censuses: list[Census]
+) -> Remarks:
+    """A column that is set aside is as good as absent from a source in which it is all blank."""
+    for side, (source, census) in enumerate(zip(sources, censuses, strict=True)):
+        if key in census.tallies and not census.tallies[key].meanings.total():
+            return replace(
+                remarks,
+                set_aside=tuple(one for one in remarks.set_aside if one.name != name),
+                only_in_x=remarks.only_in_x + (name,) * side,
+                only_in_y=remarks.only_in_y + (name,) * (1 - side),
+                notes=(*remarks.notes, f"{name!r} is blank in every row of {source.name} alone."),
+            )
+    return remarks
 
 
 def _match(
@@ -102,7 +114,7 @@ def _decide(
     mixed = {
         key: Tally(as_text=True)
         for key, tally in tallies.items()
-        if typed[key].rule is None and tally.has_uncounted_labels
+        if typed[key].rule is None and tally.beyond_words and not (tally.overflows or tally.nested)
     }
     if mixed:
         survey(sources, mixed)

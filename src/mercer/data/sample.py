@@ -10,6 +10,8 @@ from mercer.inputs import Floats, Integers
 Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
 T = TypeVar("T")
 
+EXACT = 2**53
+"""From here on, a float cannot hold every whole number."""
 BATCH_ROWS = 1 << 15
 BATCH_CELLS = 1 << 21
 
@@ -31,6 +33,8 @@ class Column:
     levels: tuple[str, ...] = ()
     finite: tuple[float, float] | None = None
     """Values outside this range stand for the infinities."""
+    origin: int = 0
+    """Whole numbers too long for a float are counted from here."""
 
 
 @dataclass(frozen=True)

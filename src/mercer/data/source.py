@@ -97,9 +97,13 @@ def open_source(data: Data, name: str) -> Source:
     files = find_files(data)
     size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
     parts = [open_file(file, keep=size <= KEPT_BYTES) for file in files]
+    # A key that a row of JSON lacks is a blank, also where a whole part lacks it.
+    every_key = {name: None for one in parts for name in one.names.values()}
     for file, part in zip(files, parts, strict=True):
         for column, value in partition_values(file, data):
             part.add_constant(column, value)
+        for column in every_key if isinstance(part, JsonPart) else ():
+            part.add_constant(column, "")
         check_same_columns(part, parts[0])
     return Source(str(data), parts, parts[0].names, first_row=1)
 

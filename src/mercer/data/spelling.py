@@ -1,20 +1,21 @@
 """How one file writes its numbers and its blanks."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from mercer.data.buffers import Array, from_texts, is_text
-from mercer.data.cells import PLACEHOLDERS, read_cell
-from mercer.data.columns import distinct_labels, nulled
+from mercer.data.buffers import Array, from_numpy, from_texts, is_text, to_floats
+from mercer.data.cells import BLANKS, PLACEHOLDERS, any_of
+from mercer.data.columns import nulled
+from mercer.inputs import Integers
 
 ROWS_READ = 1_000
 DISTINCT_READ = 100
-BEFORE, AFTER = r"^\s*[-+−(]?[$€£¥₹]?\s?", r"(?:[eE][-+]?\d+)?[^\d.,]{0,10}$"
 GAPS = " '’\u00a0\u202f"
+BEFORE, AFTER = rf"^\s*[-+−(]?[$€£¥₹]?[{GAPS}]?", r"(?:[eE][-+]?\d+)?[^\d.,]{0,10}$"
 WITH_COMMA = rf"{BEFORE}(?:[1-9]\d{{0,2}}(?:[.{GAPS}]\d{{3}})+|\d+)(?:,\d+)?{AFTER}"
 WITH_POINT = rf"{BEFORE}(?:[1-9]\d{{0,2}}(?:[,{GAPS}]\d{{3}})+|\d*)(?:\.\d+)?{AFTER}"
 
@@ -39,37 +40,38 @@ class Spelling:
 
 def find_spelling(columns: dict[str, Array], name: str, separator: str = ",") -> Spelling:
     """Learn a file's spelling from its first rows. A column's own cells outvote the others'."""
-    votes: dict[str, Counter[str]] = {}
-    blanks: set[str] = set()
-    doubts: list[tuple[str, str]] = []
-    for key, array in columns.items():
-        if not is_text(array):
-            continue
-        texts = distinct_labels(array.cast(pa.string()).drop_null()[:ROWS_READ])[1][1:DISTINCT_READ]
-        marks = {text: _decimal_mark(text) for text in texts if read_cell(text).meaning != "blank"}
-        if 2 * sum(mark is not None for mark in marks.values()) > len(marks):
-            votes[key] = Counter(mark for mark in marks.values() if mark in (",", "."))
-            blanks.update(text for text in texts if text.casefold() in PLACEHOLDERS)
-            doubts += [(key, text) for text, mark in marks.items() if mark == "?"]
-    overall: Counter[str] = sum(votes.values(), Counter())
-    for key, text in doubts:
-        if not overall and (separator == ";" or (separator != "," and "," in text)):
+    firsts = {key: _first_texts(array) for key, array in columns.items() if is_text(array)}
+    if not firsts:
+        return Spelling()
+    keys, owners = list(firsts), np.repeat(range(len(firsts)), list(map(len, firsts.values())))
+    texts = pc.utf8_trim(pa.concat_arrays(list(firsts.values())), ' \t\u00a0"')
+
+    def matching(pattern: str) -> NDArray[np.bool_]:
+        return to_floats(pc.match_substring_regex(texts, pattern)) > 0
+
+    def count(cells: NDArray[np.bool_]) -> Integers:
+        return np.bincount(owners[cells], minlength=len(keys))
+
+    has_digit, is_placeholder = matching(r"\d"), matching(f"^{any_of(PLACEHOLDERS)}$")
+    comma, point = (has_digit & matching(pattern) for pattern in (WITH_COMMA, WITH_POINT))
+    is_numeric = 2 * count(comma | point) > count(~matching(f"^{any_of(BLANKS | PLACEHOLDERS)}$"))
+    comma, point, is_placeholder = (
+        one & is_numeric[owners] for one in (comma, point, is_placeholder)
+    )
+    # Each column's lead of decimal commas over decimal points.
+    leads, votes = count(comma & ~point) - count(point & ~comma), count(comma ^ point)
+    if separator != "," and not votes.any():
+        for place in np.flatnonzero(comma & matching("[.,]" if separator == ";" else ",")):
             raise ValueError(
-                f"{name} has {text!r} in column {key!r}, and nothing in it shows whether that is a "
-                "decimal mark or a thousands separator; save it with commas between the columns "
-                "and decimal points"
+                f"{name} has {texts[place].as_py()!r} in column {keys[owners[place]]!r}, and "
+                "nothing in it shows whether that is a decimal mark or a thousands separator; "
+                "save it with commas between the columns and decimal points"
             )
-    usual = overall or Counter("," if separator == ";" else ".")
-    chosen = {key: own or usual for key, own in votes.items()}
-    commas = frozenset(key for key, count in chosen.items() if count[","] > count["."])
-    return Spelling(commas, tuple(sorted(blanks)))
+    usual = leads.sum() > 0 if votes.any() else separator == ";"
+    commas = np.flatnonzero(is_numeric & np.where(votes, leads > 0, usual))
+    blanks = set(texts.filter(from_numpy(is_placeholder)).to_pylist())
+    return Spelling(frozenset(keys[place] for place in commas), tuple(sorted(blanks)))
 
 
-def _decimal_mark(text: str) -> str | None:
-    """The mark that a number must have: "?" if either would do, "" if it has none."""
-    comma, point = re.match(WITH_COMMA, text), re.match(WITH_POINT, text)
-    if not (comma or point) or not re.search(r"\d", text):
-        return None
-    if comma and point:
-        return "?" if re.search("[.,]", text) else ""
-    return "," if comma else "."
+def _first_texts(array: Array) -> Array:
+    return array.drop_null()[:ROWS_READ].cast(pa.string()).unique()[:DISTINCT_READ]

@@ -9,15 +9,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mercer.data.buffers import Array, is_text
-from mercer.data.cells import Meaning, date_order, read_cell
-from mercer.data.columns import label_counts, typed_values
+from mercer.data.buffers import Array, from_numpy, is_text
+from mercer.data.cells import QUANTITIES, Meaning, date_order, read_cell
+from mercer.data.columns import distinct_labels, typed_values
+from mercer.data.integers import long_integers
+from mercer.data.patterns import find_patterns
+from mercer.data.sample import EXACT
 from mercer.data.source import Source
+from mercer.engine.parallel import run
 from mercer.inputs import LARGEST, Floats
 
 MAX_LEVELS = 100_000
 FEW = 50
 """Distinct numbers are counted up to one more than this."""
+MOST_LONG = 1_000
+THREADED_ROWS = 5_000
 
 
 @dataclass
@@ -33,33 +39,42 @@ class Tally:
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
+    long: set[int] = field(default_factory=set)
+    """The smallest of the whole numbers that a float cannot hold."""
+    rounded: bool = False
+    """Whether numbers of that size came as floats."""
     infinite: bool = False
     single: bool = False
     categorical: bool = False
     nested: bool = False
+    beyond_words: bool = False
+    """Whether `words` lacks some of the levels that the column would have as a category."""
 
     @property
     def overflows(self) -> bool:
         return len(self.words) > MAX_LEVELS
 
     @property
-    def has_uncounted_labels(self) -> bool:
-        """Whether `words` lacks some of the levels that the column would have as a category."""
-        counted = sum(n for word, n in self.words.items() if read_cell(word).meaning != "blank")
-        return not (self.overflows or self.nested) and counted < self.meanings.total()
+    def variety(self) -> int:
+        """How many distinct numbers there are, or else more than `FEW`."""
+        return max(len(self.distinct), len(self.long))
 
     def add(self, array: Array) -> None:
         if self.overflows:
             return
         self.single |= array.type == pa.float32()
         self.categorical |= pa.types.is_dictionary(array.type) and not is_text(array)
-        if not self.as_text and (typed := typed_values(array)):
+        if self.as_text:
+            self._add_words(array)
+        elif typed := typed_values(array):
             meaning, values = typed
-            self.meanings[meaning] += len(values) - int(np.count_nonzero(np.isnan(values)))
+            filled = len(values) - int(np.count_nonzero(np.isnan(values)))
+            self.meanings[meaning] += filled
+            self.beyond_words |= filled > 0
             if meaning == "number":
-                self._add_numbers(values)
-        elif self.as_text or is_text(array):
-            self._add_labels(label_counts(array))
+                self._add_numbers(array, values)
+        elif is_text(array):
+            self._add_texts(array)
         else:
             self.nested = True
 
@@ -74,41 +89,50 @@ class Tally:
         self.distinct |= other.distinct if len(self.distinct) <= FEW else set()
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.whole &= other.whole
-        self.infinite |= other.infinite
-        self.single |= other.single
-        self.categorical |= other.categorical
-        self.nested |= other.nested
+        self._add_long(other.long)
+        for flag in "rounded", "infinite", "single", "categorical", "nested", "beyond_words":
+            vars(self)[flag] |= vars(other)[flag]
 
-    def _add_labels(self, counts: list[tuple[str, int]]) -> None:
-        if self.as_text:
-            for label, count in counts:
-                self.words[label] += count
-            del self.words[""]
-            return
-        numbers = []
-        for label, count in counts:
-            meaning, value, unit = read_cell(label)
-            self.meanings[meaning] += count
-            if meaning == "number":
-                numbers.append(value)
-                self.units[unit] += count
-            elif meaning == "timestamp":
-                self.date_orders.add(date_order(label))
-            elif meaning != "duration" and label:
-                self.words[label] += count
+    def _add_words(self, array: Array) -> None:
+        places, labels = distinct_labels(array)
+        for label, count in zip(labels, np.bincount(places).tolist(), strict=False):
+            if label and count:
+                self.words[label] = self.words.get(label, 0) + count
+
+    def _add_texts(self, array: Array) -> None:
+        patterns = find_patterns(array)
+        cells = list(map(read_cell, patterns.labels))
+        counts = np.bincount(patterns.places)
+        for place in np.flatnonzero(counts):
+            meaning, _, unit = cells[place]
+            self.meanings[meaning] += int(counts[place])
+            self.units[unit] += int(counts[place])
+            self.beyond_words |= meaning in QUANTITIES
+            if meaning == "timestamp":
+                self.date_orders.add(date_order(patterns.labels[place]))
         del self.meanings["blank"], self.units[""]
-        self._add_numbers(np.array(numbers))
+        are_words = np.array([cell.meaning not in QUANTITIES for cell in cells])[patterns.places]
+        self._add_words(array if are_words.all() else array.filter(from_numpy(are_words)))
+        numbers = [cell.value if cell.meaning == "number" else np.nan for cell in cells]
+        self._add_numbers(array, patterns.values(numbers))
 
-    def _add_numbers(self, values: Floats) -> None:
+    def _add_numbers(self, array: Array, values: Floats) -> None:
         sizes = np.abs(values)
-        if not (finite := sizes <= LARGEST).all():
+        if not (sizes < EXACT).all():
             self.infinite |= bool((sizes > LARGEST).any())
-            values = values[finite]
+            if (are_long := sizes >= EXACT).any():
+                exact = long_integers(array).filter(from_numpy(are_long))
+                self.rounded |= exact.null_count > 0
+                self._add_long(map(int, exact.drop_null().unique().sort()[:MOST_LONG].to_pylist()))
+            values = values[sizes <= LARGEST]
         self.low = float(values.min(initial=self.low))
         self.high = float(values.max(initial=self.high))
         self.whole = self.whole and bool((values == np.rint(values)).all())
         if len(self.distinct) <= FEW:
             self.distinct.update(np.unique(values)[: FEW + 1].tolist())
+
+    def _add_long(self, more: Iterable[int]) -> None:
+        self.long = set(sorted(self.long.union(more))[:MOST_LONG])
 
 
 class Census(NamedTuple):
@@ -130,10 +154,7 @@ def survey(
     parts = [(source, part) for source in sources for part in source.parts]
     for key in plain:
         summaries = [None if s.where else part.summary(s.own_key(key)) for s, part in parts]
-        if all(
-            one is not None and np.abs(one.to_pylist()).max(initial=0) <= LARGEST
-            for one in summaries
-        ):
+        if all(one is not None for one in summaries):
             tally = unread.pop(key)
             for summary in summaries:
                 tally.add(summary)
@@ -167,6 +188,7 @@ def _read(source: Source, tallies: dict[str, Tally]) -> int:
     count = 0
     for columns, rows in source.pieces(list(tallies)):
         count += len(rows)
-        for key, tally in tallies.items():
-            tally.add(columns[key])
+        each = run if len(rows) >= THREADED_ROWS else map
+        tasks = [(tally, columns[key]) for key, tally in tallies.items()]
+        list(each(lambda task: Tally.add(*task), tasks))
     return count

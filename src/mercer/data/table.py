@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mercer.data.choice import Choice, Wanted, find_key, keyed
+from mercer.data.containers import as_frame, is_tabular
 from mercer.data.groups import number_groups
-from mercer.data.pair import array_samples, is_tabular
+from mercer.data.pair import array_samples
 from mercer.data.sample import Column, Remarks, Sample
 from mercer.inputs import Data, Floats, Integers
 
@@ -62,6 +63,7 @@ def as_table(
     """
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
     choice = Choice(columns, ignore, include, column)
+    data = as_frame(data, name)
     sample: Sample
     if column is None and not is_tabular(data):
         [sample], described = array_samples([(name, data)], choice)

@@ -12,8 +12,8 @@ import pyarrow.parquet
 
 from mercer.data.buffers import Array, is_text, to_floats
 from mercer.data.columns import TICKS
+from mercer.data.frames import to_arrow
 from mercer.data.outputs import replacing
-from mercer.data.parts import to_arrow
 from mercer.inputs import Data
 
 SUFFIXES = (".csv", ".tsv", ".parquet")

@@ -67,7 +67,8 @@ def histogram(column: ColumnResult) -> Histogram | None:
     ]
     low, high = drawn.edges[[0, -1]]
     if not drawn.logarithmic:
-        return Histogram(paths, _ticks(low, high, Column(column.name, column.kind)), False)
+        scale = Column(column.name, column.kind, origin=drawn.origin)
+        return Histogram(paths, _ticks(low, high, scale), False)
     low, high = np.log10([low, high])
     powers = np.arange(np.ceil(low), high, np.ceil((high - low) / 5))
     ticks = [Tick(round(100 * (one - low) / (high - low), 1), figure(10**one)) for one in powers]
@@ -95,7 +96,8 @@ def _ticks(low: float, high: float, column: Column) -> list[Tick]:
     unit = 1 if column.kind == "number" else time_unit(high - low if is_timestamp else size)[0]
     power = unit * 10 ** (np.floor(np.log10((high - low) / unit)) - [1, 0])
     steps = np.append(np.outer(power, [1, 2, 5]), 10 * power[1])
-    step = steps[(high - low) / steps <= (5 if size < 1e7 and not is_timestamp else 2.5)][0]
+    are_long = size >= 1e7 or is_timestamp or column.origin
+    step = steps[(high - low) / steps <= (2.5 if are_long else 5)][0]
     digits = digits_to_show(size, size + step)
     places = {
         one: float(100 * (one - low) / (high - low))

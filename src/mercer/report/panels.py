@@ -60,6 +60,8 @@ def _distribution(column: ColumnResult, drawn: Distribution, ax: Axes) -> None:
         ax.invert_yaxis()
     ax.set(title=_label(column.name), xscale="log" if drawn.logarithmic else "linear")
     ax.set(**{"xlabel" if drawn.edges is None else "ylabel": "share of rows"})
+    if drawn.origin and drawn.edges is not None:
+        ax.set_xlabel(f"above {drawn.origin:,}")
     ax.legend(frameon=False)
 
 

@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import mercer
+from mercer.data.pair import as_pair
+from mercer.data.table import as_table
+
+NESTED = [
+    {"n": 1, "user": {"age": 30, "home": {"to\"w'n": "Ayr"}}},
+    {"n": 2, "user": {"age": 41}},
+    {"n": 3, "user": None},
+]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame.to_dict("list"),
+        lambda frame: frame.to_dict("series"),
+        lambda frame: frame.to_dict("records"),
+        lambda frame: frame.to_dict(),
+        lambda frame: frame.to_records(index=False),
+        lambda frame: pl.from_pandas(frame).to_dict(),
+    ],
+)
+def test_pythons_own_containers_are_tables(frame, convert, assert_same):
+    assert_same(as_pair(convert(frame), frame), as_pair(frame, frame))
+
+
+def test_a_key_that_a_record_lacks_is_blank():
+    np.testing.assert_array_equal(as_table([{"a": 1}, {"b": 2}]).values, [[1, np.nan], [np.nan, 2]])
+
+
+@pytest.mark.parametrize("wrap", [list, tuple, np.array, lambda one: np.array(one, object)])
+def test_words_are_a_category(wrap):
+    a, b = wrap(["cat"] * 30 + ["dog"] * 10), wrap(["cat"] * 10 + ["dog"] * 30)
+    result = mercer.compare(a, b, n_resamples=99, rng=0)
+    assert "“dog” 25% → 75%" in result.columns[0].description
+    assert mercer.two_sample_test(a, pd.Series(b, name="pet"), rng=0).pvalue == 0.001
+
+
+def test_rows_may_mix_words_and_numbers():
+    table = as_table([("cat", 1.5), ("dog", None), (None, 2)])
+    np.testing.assert_array_equal(table.values, [[0, 1.5], [1, np.nan], [np.nan, 2]])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"a": [1, 2], "b": [1]}, "column 'b' of table has 1 cell"),
+        ({"a": 1}, "column 'a' of table must be a sequence"),
+        ({"a": "text"}, "must be a sequence"),
+        ({"a": np.ones((3, 2))}, "must be a sequence"),
+        ({}, "has no columns"),
+        ([["a", 1], ["b"]], "all of one length"),
+    ],
+)
+def test_what_is_no_table_is_refused(data, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        as_table(data)
+
+
+def test_a_list_of_files_is_not_taken_for_words(write):
+    with pytest.raises(TypeError, match="list of files"):
+        as_table([str(write("a\n1\n"))] * 3)
+
+
+@pytest.mark.parametrize("way", ["records", "pandas", "polars", "a.jsonl", "a.json", "a.parquet"])
+def test_each_key_of_a_nested_record_is_a_column(tmp_path, write, way):
+    pd.DataFrame(NESTED).to_parquet(tmp_path / "a.parquet")
+    write("\n".join(map(json.dumps, NESTED)), "a.jsonl")
+    write(json.dumps(NESTED), "a.json")
+    frames = {"records": NESTED, "pandas": pd.DataFrame(NESTED), "polars": pl.DataFrame(NESTED)}
+    data = frames.get(way, tmp_path / way)
+    table = as_table(data)
+    assert [column.name for column in table.columns] == ["n", "user.age", "user.home.to\"w'n"]
+    np.testing.assert_array_equal(table.values, [[1, 30, 0], [2, 41, np.nan], [3, np.nan, np.nan]])
+    assert len(table.form.restore(table.values)) == 3
+    assert [column.name for column in as_table(data, ignore="user").columns] == ["n"]
+
+
+def test_a_map_is_not_spread_over_columns(write):
+    lines = (json.dumps({"n": n, "seen": {f"key{n}": 1}}) for n in range(300))
+    [aside] = as_table(write("\n".join(lines), "a.jsonl")).remarks.set_aside
+    assert aside.name == "seen"
+
+
+def test_a_key_that_a_whole_part_lacks_is_blank(tmp_path, write):
+    write('{"a": {"b": 1}}', "1.jsonl")
+    write('{"a": {"b": 2, "c": 3}}', "2.jsonl")
+    np.testing.assert_array_equal(as_table(tmp_path).values, [[1, np.nan], [2, 3]])

@@ -1,0 +1,67 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import mercer
+from mercer.data.form import Form
+from mercer.data.pair import as_pair
+from mercer.data.table import as_table
+
+STEPS = [0, 1, 2, 3, 5, 8]
+
+
+def exact(table):
+    return [table.columns[0].origin + int(value) for value in table.values[:, 0]]
+
+
+@pytest.mark.parametrize("start", [2**53 - 2, 2**62, -(2**63), 2**64 - 9, 10**30])
+@pytest.mark.parametrize("kind", [int, str, Decimal])
+def test_long_integers_keep_every_digit_there_and_back(start, kind):
+    numbers = [start + step for step in STEPS]
+    table = as_table(pd.DataFrame({"ticks": list(map(kind, numbers))}))
+    assert exact(table) == numbers
+    restored = Form.from_json(table.form.to_json()).restore(table.values)
+    assert list(map(int, restored["ticks"])) == numbers
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.jsonl"])
+def test_files_keep_them_too(tmp_path, name):
+    frame, path = pd.DataFrame({"ticks": 2**62 + np.array(STEPS)}), tmp_path / name
+    {
+        "a.csv": lambda: frame.to_csv(path, index=False),
+        "a.parquet": lambda: frame.to_parquet(path),
+        "a.jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+    }[name]()
+    assert exact(as_table(path)) == frame.ticks.tolist()
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.Series])
+def test_a_change_in_the_last_digits_is_found_and_shown(wrap):
+    a, b = (wrap(2**62 + np.arange(101) + shift) for shift in (0, 60))
+    result = mercer.compare(a, b, n_resamples=99, rng=0)
+    assert result.columns[0].description == f"median {2**62 + 50:,} → {2**62 + 110:,}"
+    assert "4,611,686,018,427,38" in result.to_html()
+
+
+def test_long_integers_far_apart_become_levels():
+    numbers = [0, 2**62, 2**62 + 1] * 9
+    table = as_table(pa.table({"shard": numbers}))
+    assert table.columns[0].levels == tuple(map(str, numbers[:3]))
+
+
+def test_a_huge_code_among_small_numbers_spoils_none():
+    assert as_table(pa.table({"a": [1, 2, 2**63 - 1]})).values[:, 0].tolist() == [1, 2, 2.0**63]
+
+
+def test_they_are_rounded_alike_if_one_table_has_floats(rows_of):
+    frame = pd.DataFrame({"ticks": 2**62 + np.arange(0, 9000, 100)})
+    pair = as_pair(frame, frame.astype(float))
+    np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+
+
+def test_long_identifiers_are_set_aside():
+    [aside] = as_table(pa.table({"id": 2**62 + np.arange(99), "b": [1] * 99})).remarks.set_aside
+    assert aside.reason == "an identifier"
