@@ -1,3 +1,6 @@
+from datetime import date
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -71,3 +74,38 @@ def test_layout_does_not_matter_and_input_is_left_alone(rng):
 def test_a_bad_seed_is_named(rng, error):
     with pytest.raises(error, match="rng must be a whole number"):
         mercer.mmd_test([0, 1], [2, 3], rng=rng)
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda table: table.to_pandas(), pl.from_arrow, lambda table: table]
+)
+def test_a_table_may_mix_kinds_of_number(convert):
+    columns = {
+        "flag": [True, False, True],
+        "small": pa.array([1, 2, 200], pa.uint8()),
+        "large": [2**40 + 1, -1, 5],
+        "single": pa.array([0.5, 1.5, 2], pa.float32()),
+        "price": [Decimal("1.25"), Decimal("2.50"), Decimal(3)],
+    }
+    if isinstance(convert(pa.table(columns)), pd.DataFrame):
+        del columns["price"]  # objects there
+    want = np.array([np.array(pa.array(cells).to_pylist(), float) for cells in columns.values()]).T
+    np.testing.assert_array_equal(mercer.embed(convert(pa.table(columns))).rows, want)
+    for cells in [1, None, 2], [True, None, False]:
+        with pytest.raises((TypeError, ValueError), match="'other'"):
+            mercer.embed(convert(pa.table(columns | {"other": cells})))
+    for cells in (
+        ["1", "2", "3"],
+        [date(2020, 1, 1)] * 3,
+        pa.array([1, 2, 1]).cast("str").dictionary_encode(),
+    ):
+        with pytest.raises(TypeError, match="column 'other' of x is not numeric"):
+            mercer.embed(convert(pa.table(columns | {"other": cells})))
+
+
+@pytest.mark.parametrize("kind", ["Int64", "Float32", "boolean", "double[pyarrow]"])
+def test_a_nullable_column_of_pandas_names_its_blank(kind):
+    table = pd.DataFrame({0: [0.5, 1.5, 2.5], 1: pd.array([1, 0, None], kind)})
+    np.testing.assert_array_equal(mercer.embed(table[:2]).rows, [[0.5, 1], [1.5, 0]])
+    with pytest.raises(ValueError, match="row 2, column '1'"):
+        mercer.embed(table)

@@ -190,24 +190,31 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
 
     names = column_names(table) or ()
     order = column_positions(names, columns or names, name)
-    frame = narwhals.from_native(table, eager_only=True)
-    for column, dtype in frame.schema.items():
-        if len(frame) and not (dtype.is_numeric() or dtype == narwhals.Boolean):
+    # Narwhals spends long on each column, so it sees only the first of each type.
+    types = list(table.dtypes if hasattr(type(table), "dtypes") else table.schema.types)
+    firsts = sorted({kind: at for at, kind in reversed(list(enumerate(types)))}.values())
+    is_pandas = hasattr(type(table), "iloc")
+    typical = narwhals.from_native(table.iloc[:, firsts] if is_pandas else table, eager_only=True)
+    schema = (typical if is_pandas else typical.select([names[at] for at in firsts])).schema
+    for column, dtype in schema.items():
+        if len(table) and not (dtype.is_numeric() or dtype == narwhals.Boolean):
             raise TypeError(
                 f"column {column!r} of {name} is not numeric ({dtype}); select the numeric "
                 "columns or encode it; compare and the adaptive tests take mixed tables"
             )
-    single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
-    frame = frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64))
-    return np.asarray(frame.to_numpy()[:, order])
+    width = np.float32 if set(schema.values()) == {narwhals.Float32()} else np.float64
+    array = table.to_numpy(width, na_value=np.nan) if is_pandas else np.asarray(table)
+    return np.asarray(array if order == sorted(order) else array[:, order], width)
 
 
 def column_positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
     """Where each `wanted` column is among `names`, the columns of the table called `name`."""
-    # Names that differ only in case or spaces are told apart by their exact spelling.
-    key = column_key if len(set(map(column_key, names))) == len(names) else str
     if repeated := [column for column, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename one")
+    if names == wanted:
+        return list(range(len(names)))
+    # Names that differ only in case or spaces are told apart by their exact spelling.
+    key = column_key if len(set(map(column_key, names))) == len(names) else str
     position = {key(column): index for index, column in enumerate(names)}
     wanted_keys = set(map(key, wanted))
     missing = [column for column in wanted if key(column) not in position]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from textbook import KERNELS, gram, kernel_id
 
-from mercer import Energy, Gaussian, Linear, hsic
+from mercer import Delta, Energy, Gaussian, Linear, hsic
 
 ENERGY = {"kernel_x": Energy(), "kernel_y": Energy()}
 
@@ -118,3 +118,30 @@ def test_memory_is_linear_in_the_rows(rng):
 def test_bad_rows_are_refused(x, y, message):
     with pytest.raises(ValueError, match=message):
         hsic(x, y)
+
+
+@pytest.mark.parametrize("kernel", [Linear(), Delta(), Energy()], ids=kernel_id)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(300, 1), (1500, 4), (60, 300)])
+def test_labels_moments_and_wide_rows_match_the_dense_formula(kernel, dtype, shape, rng):
+    x = (rng.normal(size=shape).round() + 1000).astype(dtype)
+    x[::3] = x[0]
+    y = np.abs(x[:, :2] - 1000) + (rng.random((len(x), 1)) < 0.3).astype(dtype)
+    k, m = (gram(kernel, rows - rows[0], rows - rows[0]) for rows in (x, y))
+    for estimator in "unbiased", "biased":
+        xy, xx, yy = (textbook(*pair, estimator == "biased") for pair in ((k, m), (k, k), (m, m)))
+        options = {"kernel_x": kernel, "kernel_y": kernel, "estimator": estimator}
+        scale = (xx * yy) ** 0.5
+        assert hsic(x, y, **options) == pytest.approx(xy, abs=1e-6 * scale)
+        assert hsic(x, y, **options, normalize=True) == pytest.approx(xy / scale, abs=1e-6)
+
+
+def test_linear_hsic_of_a_million_float32_rows_keeps_its_noise(rng):
+    x, y = (rng.normal(1.5, size=(2, 10**6, 2))).astype(np.float32)
+    got, want = (
+        hsic(a, b, kernel_x=Linear(), kernel_y=Linear()) for a, b in ((x, y), np.float64([x, y]))
+    )
+    centred = [rows - rows.mean(axis=0, dtype=float) for rows in (x, y)]
+    own = np.prod([np.square(rows).sum(axis=1) for rows in centred], axis=0).sum()
+    plain = (np.square(centred[0].T @ centred[1]).sum() - own) / 1e12
+    assert [got, want] == pytest.approx([plain] * 2, abs=1e-9)

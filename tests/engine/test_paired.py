@@ -3,7 +3,7 @@ import pytest
 from textbook import gram
 
 from mercer import Gaussian
-from mercer.embedding.interval import u_centred
+from mercer.embedding.spread import u_centred
 from mercer.engine.paired import Centred, sums_by_bins
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from textbook import KERNELS, kernel_id
 
 import mercer
-from mercer.engine import line, reductions
+from mercer.engine import explicit, line, reductions
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
 
@@ -103,4 +103,27 @@ def test_a_kernel_that_overflows_is_an_error(engine):
 def test_wide_rows_match_the_double_loop(kernel, dtype, rng):
     x, y = ((rng.normal(size=(n, 300)) / 9 + 1).astype(dtype) for n in (270, 30))
     x[5] = x[9] = x[260] = y[3]
+    check_reductions(kernel, x, y, rng)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [40, 300])
+def test_clumps_within_clumps_keep_their_precision(dtype, width, rng):
+    def centres(count, scale):
+        return scale * rng.normal(size=(count, width))[rng.integers(count, size=330)]
+
+    x = (centres(3, 1e4) + centres(2, 30) + centres(250, 0.1)).astype(dtype)
+    kernel = mercer.Matern(1.5, nu=0.5)
+    for y in x, x[::-2].copy():
+        want = textbook.gram(kernel, x, y)
+        np.testing.assert_allclose(kernel(x, y), want, rtol=0, atol=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("kernel", [mercer.Delta(), mercer.Linear()], ids=kernel_id)
+@pytest.mark.parametrize("width", [1, 4])
+def test_routes_without_pairs_match_the_double_loop(kernel, width, rng, monkeypatch):
+    monkeypatch.setattr(explicit, "COUNT_FROM", 0)
+    monkeypatch.setattr(explicit, "CHUNK_CELLS", 64)
+    x, y = ((rng.normal(size=(n, width)) / 2).round() for n in (200, 70))  # with both 0 and −0
+    assert explicit.suits(kernel, x, y)
     check_reductions(kernel, x, y, rng)

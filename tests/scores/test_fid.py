@@ -120,3 +120,15 @@ def test_a_score_without_an_interval_says_why(rng):
 def test_bad_input_is_refused(a, b, message):
     with pytest.raises(ValueError, match=message):
         fid(a, b)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1, 1e25])
+@pytest.mark.parametrize("collinear", [0, 1e-2, 1e-4, 1])
+def test_float32_features_give_float64s_value(rng, collinear, unit, monkeypatch):
+    monkeypatch.setattr(frechet, "SINGLE_FROM", 0)
+    mixing = rng.normal(size=(256, 256)) / np.arange(1, 257)[:, None] ** 0.7
+    a, b = (np.maximum(rng.normal(size=(count, 256)) @ mixing, 0) + 100 for count in (2500, 700))
+    a[:, 9] = a[:, 8] + collinear * (a[:, 9] - a[:, 8])
+    a, b = ((rows * unit).astype(np.float32) for rows in (a, b))
+    assert fid(a, b).value == pytest.approx(fid(a.astype(float), b.astype(float)).value, rel=1e-6)
+    assert fid(a, a).value < 1e-9 * fid(a, b).value

@@ -72,3 +72,13 @@ def test_the_interval_is_of_the_rows_as_they_were_scored(rng):
     expected, score = kid(a, b).interval, kid(a, b)
     a[:] = 0
     assert pickle.loads(pickle.dumps(score)).interval == expected
+
+
+@pytest.mark.parametrize("count", [3, 200, 2100])
+@pytest.mark.parametrize("shift", [0, 1, 30])
+def test_cmmd_of_wide_float32_rows_is_float64s(rng, count, shift):
+    a, b = (rng.normal([[[shift]], [[1.2 * shift]]], size=(2, count, 128))).astype(np.float32)
+    a[0] = 0 if shift == 30 else a[0]
+    got, want = cmmd(a, b), cmmd(a.astype(float), b.astype(float))
+    assert got.value == pytest.approx(want.value, rel=1e-5, abs=2e-6)
+    assert count < 4 or got.standard_error == pytest.approx(want.standard_error, rel=1e-3)

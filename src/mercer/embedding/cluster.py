@@ -12,7 +12,7 @@ from mercer.data.lazy import Lazy, block_rows, blocks, lazy_samples
 from mercer.embedding.mmd import mmd2_from_sums
 from mercer.embedding.prepare import centred
 from mercer.engine.cluster import reduce_on_workers, total
-from mercer.engine.reductions import block_sums, diagonal, product
+from mercer.engine.reductions import product, sample_sums
 from mercer.inputs import Data, Floats
 from mercer.kernels.bandwidth import EXACT_ROWS, even_ranks, heights
 from mercer.kernels.base import Kernel
@@ -55,8 +55,7 @@ def _sum_pair(
     """The sum of k within a block, or between two in both orders, as term xx, xy or yy."""
     sums = np.zeros(3)
     if second is None:
-        sums[term] = block_sums(kernel, first, np.array([0, len(first)]))[0, 0]
-        sums[term] += diagonal(kernel, first).sum() if biased else 0.0
+        sums[term] = sample_sums(kernel, [first], with_diagonal=biased).item()
     else:
         sums[term] = 2 * product(kernel, first, second, np.ones(len(second))).sum()
     return sums

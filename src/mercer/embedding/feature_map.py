@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from mercer.embedding.interval import subsample
 from mercer.embedding.nystrom import Basis, solve_lower
 from mercer.embedding.smoother import spectrum
+from mercer.embedding.spread import subsample
 from mercer.engine.reductions import product
 from mercer.inputs import Data, Floats, Names, as_rows, check_count, check_same_width, column_names
 from mercer.kernels.base import Kernel, KernelLike, as_kernel

@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mercer.embedding.prepare import centred, fit
-from mercer.engine.paired import PairedSums, paired_sums
+from mercer.embedding.prepare import fit, prepare_rows
+from mercer.engine.paired import PairedSums, Side, paired_sums
 from mercer.inputs import Data, Floats, as_rows, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
 
 FEWEST_ROWS = {"unbiased": 4, "biased": 2}
+ROUNDING = 1e-14
 
 
 def hsic(
@@ -59,9 +60,11 @@ def hsic(
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, FEWEST_ROWS[estimator])
     if is_constant(x) or is_constant(y):
         return 0.0
-    xy, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y), biased=estimator == "biased")
+    sums, biased = paired_sums(kernel_x, x, kernel_y, y, squares=normalize), estimator == "biased"
     if not normalize:
-        return xy
+        value = float(_from_sums(sums.xy, sums.x, sums.y, biased))
+        return value if abs(value) > ROUNDING * abs(sums.xy) / len(x) ** 2 else 0.0
+    xy, xx, yy = estimates(sums, biased=biased)
     return float(np.clip(xy / (xx**0.5 * yy**0.5), -1, 1)) if xx and yy else 0.0
 
 
@@ -82,16 +85,20 @@ def estimates(sums: PairedSums, *, biased: bool = False) -> tuple[float, float, 
 
 def hsic_values(sums: PairedSums, *, biased: bool = False) -> tuple[Array, Array, Array]:
     """HSIC(x, y), HSIC(x, x) and HSIC(y, y). Where a variable does not vary, they are exactly 0."""
-    own_x, own_y = sums.own_x * biased, sums.own_y * biased
-    rows_x, rows_y = sums.rows_x + own_x, sums.rows_y + own_y
 
-    def alone(squares: Array, own: Array, rows: Array) -> Array:
-        value = hsic_from_sums(squares + own @ own, rows, rows, biased=biased)
-        return value if value > 1e-14 * squares / len(rows) ** 2 else 0 * abs(value)
+    def alone(squares: Array, side: Side) -> Array:
+        value = _from_sums(squares, side, side, biased)
+        return value if value > ROUNDING * squares / len(side.rows) ** 2 else 0 * abs(value)
 
-    xx, yy = alone(sums.xx, own_x, rows_x), alone(sums.yy, own_y, rows_y)
-    xy = hsic_from_sums(sums.xy + own_x @ own_y, rows_x, rows_y, biased=biased)
+    xx, yy = alone(sums.xx, sums.x), alone(sums.yy, sums.y)
+    xy = _from_sums(sums.xy, sums.x, sums.y, biased)
     return xy if xx and yy else 0 * abs(xy), xx, yy
+
+
+def _from_sums(products: Array, x: Side, y: Side, biased: bool) -> Array:
+    if not biased:
+        return hsic_from_sums(products, x.rows, y.rows)
+    return hsic_from_sums(products + x.own @ y.own, x.rows + x.own, y.rows + y.own, biased=True)
 
 
 def prepare_paired(
@@ -101,10 +108,11 @@ def prepare_paired(
 
     def one(kernel: KernelLike | None, data: Data, name: str) -> tuple[Kernel, Floats]:
         rows = as_rows(data, name, minimum=minimum)
-        fitted = fit(kernel_or_default(kernel, f"kernel_{name}"), [rows])
-        [rows] = centred(fitted, [rows])
-        # Products of two kernels leave float32's range, and digits, sooner than one does.
-        return fitted, rows if fitted.bound and len(rows) > 1024 else rows.astype(np.float64)
+        given = kernel_or_default(kernel, f"kernel_{name}")
+        if is_constant(rows):
+            return fit(given, [rows]), rows
+        fitted, [rows] = prepare_rows(given, [rows])
+        return fitted, rows
 
     (kernel_x, x), (kernel_y, y) = one(kernel_x, x, "x"), one(kernel_y, y, "y")
     check_paired(x=x, y=y)

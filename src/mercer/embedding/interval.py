@@ -1,7 +1,6 @@
 """Confidence intervals for MMD²."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from mercer.embedding.influence import Uncertainty
 from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums
 from mercer.embedding.prepare import fit, prepare
-from mercer.engine.reductions import diagonal, margins, matrix, row_sums
+from mercer.embedding.spread import Spread, spread
+from mercer.engine.reductions import diagonal
 from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
+from mercer.kernels.lookup import source_of
 
-SPREAD_ROWS = 512
 LARGEST_SUM = 1e140
 
 
@@ -64,19 +64,23 @@ def mmd2_interval(
         return Interval(estimate - margin, estimate + margin, estimate, confidence, method, kernel)
     kernel, (x, y) = prepare(kernel, minimum=4, x=x, y=y)
     found = Estimates(kernel, x, y)
-    return Interval(*found.interval(confidence), found.unbiased, confidence, method, kernel)
+    return Interval(
+        *found.interval(confidence), found.unbiased, confidence, method, source_of(kernel)
+    )
 
 
 class Estimates:
-    """Both estimates of MMD², from one pass over the pairs, and on first use their variance.
+    """Both estimates of MMD² and their variance, from one pass over the pairs.
 
     At a true value θ, the unbiased one's variance is floor + slope · θ. `influences` are x's rows'
-    and y's, and `first_order` is what they give.
+    and y's, and `first_order` is what they give. `second_orders` are the variances that stay when
+    the distributions are equal: in x, between them, in y.
     """
 
-    def __init__(self, kernel: Kernel, x: Floats, y: Floats) -> None:
+    def __init__(self, kernel: Kernel, x: Floats, y: Floats, *, in_x: Spread | None = None) -> None:
         n, m = len(x), len(y)
-        xx, yy, (xy, yx) = row_sums(kernel, x), row_sums(kernel, y), margins(kernel, x, y)
+        in_x, between, in_y = in_x or spread(kernel, x), spread(kernel, x, y), spread(kernel, y)
+        xx, xy, yx, yy = in_x.rows, between.rows, between.columns, in_y.rows
         own_x, own_y = xx + diagonal(kernel, x), yy + diagonal(kernel, y)
         size = max(np.abs(own_x).max(), np.abs(own_y).max())
         if size and not 1 / LARGEST_SUM < size < LARGEST_SUM:
@@ -89,25 +93,11 @@ class Estimates:
         self.influences = 2 * (xx / (n - 1) - xy / m), 2 * (yy / (m - 1) - yx / n)
         self.first_order = Uncertainty.of(self.influences)
         self._witness = Uncertainty.of([2 * (own_x / n - xy / m), 2 * (own_y / m - yx / n)])
-        # Copies, as the caller may reuse the arrays before the variance is asked for.
-        chooser = np.random.default_rng(0)
-        self._few = [subsample(rows, SPREAD_ROWS, chooser).copy() for rows in (x, y)]
-        self._kernel = kernel
-
-    @cached_property
-    def second_orders(self) -> tuple[float, float, float]:
-        """The variances that stay when the distributions are equal: in x, between them, in y."""
-        (few_x, few_y), (n, m) = self._few, map(len, self.influences)
-
-        def within(few: Floats, count: int) -> float:
-            squares = np.square(u_centred(matrix(self._kernel, few))).sum()
-            return float(2 * squares / (len(few) * (len(few) - 3)) / (count * (count - 1)))
-
-        between = matrix(self._kernel, few_x, few_y)
-        between -= between.mean(axis=0)
-        between -= between.mean(axis=1, keepdims=True)
-        mean_square = np.square(between).sum() / ((len(few_x) - 1) * (len(few_y) - 1))
-        return within(few_x, n), float(4 * mean_square / (n * m)), within(few_y, m)
+        self.second_orders = (
+            2 * in_x.mean_square / (n * (n - 1)),
+            4 * between.mean_square / (n * m),
+            2 * in_y.mean_square / (m * (m - 1)),
+        )
 
     @property
     def floor(self) -> float:
@@ -151,22 +141,6 @@ class Estimates:
         error = self.first_order.standard_error
         norm = max(self.biased, error / 100)
         return min(error, self._witness.standard_error) ** 2 / norm if norm > 0 else 0.0
-
-
-def u_centred(gram: Floats) -> Floats:
-    """`gram`, in place, with a zero diagonal and zero row sums: what U-statistics depend on."""
-    count = len(gram)
-    np.fill_diagonal(gram, 0.0)
-    effects = (gram.sum(axis=0) - gram.sum() / (2 * (count - 1))) / (count - 2)
-    gram -= effects
-    gram -= effects[:, None]
-    np.fill_diagonal(gram, 0.0)
-    return gram
-
-
-def subsample(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """`count` rows drawn without replacement, or all of them if there are no more."""
-    return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]
 
 
 def hoeffding_estimate(kernel: KernelLike | None, x: Data, y: Data) -> tuple[Kernel, float, float]:

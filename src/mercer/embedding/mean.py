@@ -25,7 +25,7 @@ from mercer.inputs import (
     column_positions,
     first_column_names,
 )
-from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.dense import EVERY
 from mercer.kernels.formulas import kernel_or_default
 
@@ -70,14 +70,16 @@ class Embedding:
         They come from `candidates`, by default the embedding's own rows, and may repeat.
         """
         check_count(count, "count")
-        if candidates is None:
-            rows, target = self.rows, self._at_own_rows(self.rows)
-        else:
-            rows = self._as_points(candidates, "candidates")
-            target = product(self.kernel, rows, self.rows, self.weights)
+        rows = self.rows if candidates is None else self._as_points(candidates, "candidates")
         gram = Gram(self.kernel, rows, rows)
         # One tile is quicker than many single rows of it.
-        whole = gram.tile(EVERY, EVERY) if len(rows) <= min(HERD_TILE_ROWS, 8 * count) else None
+        whole = gram.tile(EVERY, EVERY) if len(rows) <= min(HERD_TILE_ROWS, 16 * count) else None
+        if candidates is not None:
+            target = product(self.kernel, rows, self.rows, self.weights)
+        elif whole is None:
+            target = self._at_own_rows(rows)
+        else:
+            target = check_values(np.einsum("ij,j->i", whole, self.weights), self.kernel)
         # With t rows chosen, adding z lowers the squared distance most where this is largest:
         # (t + 1) μ(z) − Σ k(z, chosen) − k(z, z) / 2.
         gain = -diagonal(self.kernel, rows) / 2

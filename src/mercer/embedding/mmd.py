@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.embedding.prepare import prepare
 from mercer.engine.parallel import run
-from mercer.engine.reductions import block_sums, diagonal
+from mercer.engine.reductions import diagonal, sample_sums
 from mercer.inputs import Data, Floats, Integers, check_choice, is_dask, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.dense import spaced
@@ -59,11 +59,8 @@ def mmd2(
 
 def exact_mmd2(kernel: Kernel, x: Floats, y: Floats, *, biased: bool = False) -> float:
     """`mmd2` over all pairs, for a resolved kernel and checked rows."""
-    n, m = len(x), len(y)
-    (xx, xy), (_, yy) = block_sums(kernel, np.concatenate([x, y]), np.array([0, n, n + m]))
-    if biased:
-        xx, yy = xx + diagonal(kernel, x).sum(), yy + diagonal(kernel, y).sum()
-    return float(mmd2_from_sums(xx, xy, yy, n, m, biased=biased))
+    (xx, xy), (_, yy) = sample_sums(kernel, [x, y], with_diagonal=biased)
+    return float(mmd2_from_sums(xx, xy, yy, len(x), len(y), biased=biased))
 
 
 def mmd2_from_sums(
@@ -87,21 +84,25 @@ def rounding_error(kernel: Kernel, rows: Floats, smaller: int, mean: float | Non
 
 
 def linear_order(n: int, m: int) -> tuple[Integers, Integers]:
-    """A fixed shuffle of each sample: in a sorted file, neighbours are no independent pair."""
+    """A fixed shuffle of each sample: in a sorted file, neighbours are no independent pair.
+
+    Both go round to one past the longer's length, so that its every row has a next.
+    """
     shuffler = np.random.default_rng(0)
-    return shuffler.permutation(n), shuffler.permutation(m)
+    of_x, of_y = (np.resize(shuffler.permutation(count), max(n, m) + 1) for count in (n, m))
+    return of_x, of_y
 
 
 def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:
     """Each row meets its neighbour in its own sample, and in the other."""
     order_x, order_y = linear_order(len(x), len(y))
-    steps, size = max(len(x), len(y)), max(8, (1 << 17) // x.shape[1])
+    steps, size = max(len(x), len(y)), max(8, (1 << 16) // x.shape[1])
 
     def total(start: int) -> float:
-        # The shorter sample goes round again, so that every row of the longer one counts.
-        at = np.arange(start, min(start + size, steps) + 1)
-        a = x.take(order_x[at % len(x)], axis=0)
-        b = y.take(order_y[at % len(y)], axis=0)
+        a, b = (
+            rows.take(order[start : start + size + 1], axis=0).astype(np.float64, copy=False)
+            for rows, order in ((x, order_x), (y, order_y))
+        )
         aa, bb, ab, ba = (
             check_values(kernel.matched(left[:-1], right[1:]), kernel).sum()
             for left, right in ((a, a), (b, b), (a, b), (b, a))

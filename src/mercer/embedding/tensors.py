@@ -160,9 +160,8 @@ def _scaled(given: Data, rows: Tensor, name: str, biased: bool) -> Tensor:
 
 def _linear_mmd2(gram: Gram, n: int, m: int) -> Tensor:
     x, y = linear_order(n, m)
-    steps = np.arange(max(n, m))
 
     def mean(first: Integers, second: Integers) -> Tensor:
-        return gram.matched(first[steps % len(first)], second[(steps + 1) % len(second)]).mean()
+        return gram.matched(first[:-1], second[1:]).mean()
 
     return mean(x, x) + mean(n + y, n + y) - mean(x, n + y) - mean(n + y, x)

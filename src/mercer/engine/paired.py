@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer.engine import explicit
+from mercer.engine.explicit import PRODUCTS
 from mercer.engine.parallel import run
 from mercer.engine.reductions import diagonal, row_sums
 from mercer.engine.tiles import Gram
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats, Integers, is_on_device
+from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, check_values
 from mercer.kernels.formulas import Energy
 
@@ -19,16 +22,21 @@ SORT_FROM = 128
 TILE_ROWS = 512
 
 
+class Side(NamedTuple):
+    """The sums of a matrix's rows, and the diagonal that they leave out."""
+
+    rows: Floats
+    own: Floats
+
+
 class PairedSums(NamedTuple):
-    """Σ KL, Σ K² and Σ L²; then the sums of K's and L's rows, and the diagonals left out."""
+    """Σ KL, Σ K² and Σ L², and each matrix's own sums."""
 
     xy: float
     xx: float
     yy: float
-    rows_x: Floats
-    rows_y: Floats
-    own_x: Floats
-    own_y: Floats
+    x: Side
+    y: Side
 
 
 def on_a_line(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> bool:
@@ -36,15 +44,42 @@ def on_a_line(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> bool:
     return kernel_x == kernel_y == Energy() and x.shape[1] == y.shape[1] == 1
 
 
-def paired_sums(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> PairedSums:
-    """The sums, in one pass. K may differ from the kernel by f(xᵢ) + f(xⱼ), which HSIC ignores."""
+def paired_sums(
+    kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats, *, squares: bool = True
+) -> PairedSums:
+    """The sums, in one pass. K may differ from the kernel by f(xᵢ) + f(xⱼ), which HSIC ignores.
+
+    Without `squares`, Σ K² and Σ L² may be wrong.
+    """
     if on_a_line(kernel_x, x, kernel_y, y) and len(x) >= SORT_FROM:
         return _distance_sums(x[:, 0].astype(np.float64), y[:, 0].astype(np.float64))
-    of_y = Gram(kernel_y, y)
+    if whole := explicit.paired_sums(kernel_x, x, kernel_y, y, squares=squares):
+        totals, margins, own = whole
+        with np.errstate(all="ignore"):
+            totals, margins = totals - [own[a] @ own[b] for a, b in PRODUCTS], margins - own
+    else:
+        totals, margins = _tiled_sums(_gram(kernel_x, x), _gram(kernel_y, y), squares)
+        own = np.array([diagonal(kernel_x, x), diagonal(kernel_y, y)])
+    for side, kernel in enumerate((kernel_x, kernel_y)):
+        check_values(np.append(margins[side], totals[1 + side]), kernel)
+    xy, xx, yy = check_values(totals, kernel_x * kernel_y)
+    return PairedSums(xy, xx, yy, *map(Side, margins, own))
+
+
+def _gram(kernel: Kernel, rows: Floats) -> Gram:
+    """Products of two kernels leave float32's range, and digits, sooner than one does."""
+    if kernel.bound and 1e-12 < kernel.bound < 1e12 and len(rows) > 1024:
+        return Gram(kernel, rows)
+    is_dear = rows.shape[1] > FEW_COLUMNS and not is_on_device(rows)
+    return Gram(kernel, rows if is_dear else rows.astype(np.float64), dtype=np.dtype(np.float64))
+
+
+def _tiled_sums(of_x: Gram, of_y: Gram, squares: bool) -> tuple[Floats, Floats]:
+    wanted = PRODUCTS if squares else PRODUCTS[:1]
 
     def add(left: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats, Floats]:
         tiles = left, of_y.tile(rows, columns)
-        products = [np.vecdot(tiles[a], tiles[b]) for a, b in ((0, 1), (0, 0), (1, 1))]
+        products = [np.vecdot(tiles[a], tiles[b]) for a, b in wanted]
         height, width = left.shape
         return (
             np.sum(products, axis=1, dtype=np.float64),
@@ -52,17 +87,13 @@ def paired_sums(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> Pai
             np.array([np.ones(height, tile.dtype) @ tile for tile in tiles]),
         )
 
-    totals, margins = np.zeros(3), np.zeros((2, len(x)))
-    for (products, across, down), rows, columns in Gram(kernel_x, x).map(add, cost=y.shape[1]):
-        totals += products if rows == columns else 2 * products
+    totals, margins = np.zeros(3), np.zeros((2, len(of_x.x)))
+    for (products, across, down), rows, columns in of_x.map(add, cost=of_y.x.shape[1]):
+        totals[: len(wanted)] += products if rows == columns else 2 * products
         margins[:, rows] += across
         if rows != columns:
             margins[:, columns] += down
-    check_values(totals[1], kernel_x)
-    check_values(totals[2], kernel_y)
-    xy, xx, yy = totals
-    rows_x, rows_y = margins
-    return PairedSums(xy, xx, yy, rows_x, rows_y, diagonal(kernel_x, x), diagonal(kernel_y, y))
+    return totals, margins
 
 
 def _distance_sums(x: Floats, y: Floats) -> PairedSums:
@@ -93,7 +124,7 @@ def _distance_sums(x: Floats, y: Floats) -> PairedSums:
     rows_x[by_x], rows_y[by_x[by_y]] = _distances(x), _distances(y[by_y])
     xx, yy = (2 * n * n * float(values.var()) for values in (x, y))
     xy = 2 * sum(run(at, range(1, levels + 1)))
-    return PairedSums(xy, xx, yy, rows_x, rows_y, np.zeros(n), np.zeros(n))
+    return PairedSums(xy, xx, yy, Side(rows_x, np.zeros(n)), Side(rows_y, np.zeros(n)))
 
 
 def _blocks(values: Integers, size: int) -> Iterator[Integers]:
@@ -116,8 +147,8 @@ class Centred:
     """A Gram matrix less the row effects that make its rows sum to zero, with a zero diagonal."""
 
     def __init__(self, kernel: Kernel, rows: Floats) -> None:
-        self._gram, n = Gram(kernel, rows), len(rows)
-        sums = row_sums(kernel, rows)
+        self._gram, n = _gram(kernel, rows), len(rows)
+        sums = row_sums(kernel, self._gram.x)
         self._effects = ((sums - sums.sum() / (2 * (n - 1))) / (n - 2)).astype(self._gram.dtype)
 
     def tile(self, rows: slice, columns: slice) -> Floats:

@@ -4,21 +4,20 @@ Kernels are resolved, rows are checked, and results are float64. Where there is 
 against itself with a zero diagonal; `diagonal` gives the rest.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.engine import line, tiles
+from mercer.engine import explicit, line, tiles
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers, is_on_device
 from mercer.kernels.base import Kernel, check_values
-from mercer.kernels.formulas import Linear
 
 
 def diagonal(kernel: Kernel, x: Floats) -> Floats:
     """k(xᵢ, xᵢ)."""
-    if kernel.stationary:
-        return np.full(len(x), check_values(kernel.matched(x[:1], x[:1]), kernel)[0])
-    return check_values(kernel.matched(x, x), kernel)
+    return check_values(kernel.diagonal(x), kernel)
 
 
 def matrix(kernel: Kernel, x: Floats, y: Floats | None = None) -> Floats:
@@ -44,8 +43,8 @@ def product(kernel: Kernel, x: Floats, y: Floats | None, vectors: Floats) -> Flo
     stack = vectors.reshape(len(vectors), -1)
     if line.suits(kernel, x, y, stack.shape[1]):
         result = line.product(kernel, x, y, stack)
-    elif _is_dot(kernel, x):
-        result = x @ ((x if y is None else y).T @ np.asarray(stack, np.float64))
+    elif explicit.suits(kernel, x, y):
+        result = explicit.product(kernel, x, x if y is None else y, stack)
         if y is None:
             result -= diagonal(kernel, x)[:, None] * stack
     else:
@@ -74,18 +73,51 @@ def row_sums(kernel: Kernel, x: Floats) -> Floats:
 
 def margins(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The sums of K's rows and of its columns."""
-    if line.suits(kernel, x, y, 1) or _is_dot(kernel, x):
+    if has_shortcut(kernel, x, y):
         return product(kernel, x, y, np.ones(len(y))), product(kernel, y, x, np.ones(len(x)))
+    return moments(kernel, x, y)[:2]
 
-    def add(tile: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats]:
-        height, width = tile.shape
-        return tile @ np.ones(width, tile.dtype), np.ones(height, tile.dtype) @ tile
 
-    of_rows, of_columns = np.zeros(len(x)), np.zeros(len(y))
-    for (across, down), rows, columns in Gram(kernel, x, y).map(add):
+def moments(
+    kernel: Kernel, x: Floats, y: Floats | None, *, about: float | None = None
+) -> tuple[Floats, Floats, float]:
+    """The sums of K's rows and columns. If `about` is given, of K − about; then of its squares."""
+    gram = Gram(kernel, x, y)
+
+    def add(tile: Floats, rows: slice, columns: slice) -> tuple[Floats, Floats, float]:
+        (height, width), squares = tile.shape, 0.0
+        if about is not None:
+            tile = np.subtract(tile, about, dtype=np.float64)
+            if gram.symmetric and rows == columns:
+                np.fill_diagonal(tile, 0.0)
+            squares = float(np.vdot(tile, tile))
+        return tile @ np.ones(width, tile.dtype), np.ones(height, tile.dtype) @ tile, squares
+
+    of_rows, total = np.zeros(len(x)), 0.0
+    of_columns = of_rows if y is None else np.zeros(len(y))
+    for (across, down, squares), rows, columns in gram.map(add):
+        mirrored = gram.symmetric and rows != columns
         of_rows[rows] += across
-        of_columns[columns] += down
-    return check_values(of_rows, kernel), check_values(of_columns, kernel)
+        total += squares * (1 + mirrored)
+        if mirrored or not gram.symmetric:
+            of_columns[columns] += down
+    return check_values(of_rows, kernel), check_values(of_columns, kernel), total
+
+
+def has_shortcut(kernel: Kernel, x: Floats, y: Floats | None) -> bool:
+    """Whether K times a vector needs no pairs."""
+    return line.suits(kernel, x, y, 1) or explicit.suits(kernel, x, y)
+
+
+def sample_sums(kernel: Kernel, samples: Sequence[Floats], *, with_diagonal: bool) -> Floats:
+    """`block_sums`, with each sample as a block."""
+    if explicit.suits(kernel, max(samples, key=len)):
+        sums, own = explicit.block_sums(kernel, samples)
+        return check_values(sums if with_diagonal else sums - np.diag(own), kernel)
+    sums = block_sums(kernel, np.concatenate(samples), np.cumsum([0, *map(len, samples)]))
+    if with_diagonal:
+        sums += np.diag([diagonal(kernel, rows).sum() for rows in samples])
+    return sums
 
 
 def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
@@ -96,10 +128,9 @@ def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
     blocks = len(edges) - 1
     if line.suits(kernel, x, None, blocks):
         return check_values(line.block_sums(kernel, x, edges), kernel)
-    if _is_dot(kernel, x):
-        totals = np.add.reduceat(x, edges[:-1], dtype=np.float64)
-        own = np.add.reduceat(diagonal(kernel, x), edges[:-1])
-        return check_values(totals @ totals.T - np.diag(own), kernel)
+    if explicit.suits(kernel, x):
+        sums, own = explicit.block_sums(kernel, np.split(x, edges[1:-1]))
+        return check_values(sums - np.diag(own), kernel)
     labels = np.repeat(np.arange(blocks), np.diff(edges))
 
     def touched(span: slice) -> slice:
@@ -133,11 +164,6 @@ def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats
     for sums, _, _ in Gram(kernel, x).map(add, cost=len(subsets)):
         total += sums
     return check_values(total, kernel)
-
-
-def _is_dot(kernel: Kernel, x: Floats) -> bool:
-    """Whether K is x yᵀ, so that sums of it need no pairs."""
-    return type(kernel) is Linear and not is_on_device(x)
 
 
 def _multiply_subsets(

@@ -20,7 +20,7 @@ T = TypeVar("T")
 # From this much work on, loading the compiler pays. Size alone decides, so that results repeat.
 COMPILE_FROM = 1 << 26
 TILE_BYTES = 1 << 20
-TASK_COST = 1 << 27
+TASK_COST, FEWEST_TASK_COST = 1 << 27, 1 << 24
 DEVICE_TILE_ROWS = 4096
 
 
@@ -30,10 +30,18 @@ class Gram:
     Without `y` it is x against itself with a zero diagonal, and only its upper triangle is visited.
     """
 
-    def __init__(self, kernel: Kernel, x: Floats, y: Floats | None = None) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        x: Floats,
+        y: Floats | None = None,
+        *,
+        dtype: np.dtype[Any] | None = None,
+    ) -> None:
         self.kernel, self.symmetric = kernel, y is None
-        self.x, self.y = kernel.widened(x, x if y is None else y)
-        self.dtype = self.x.dtype
+        self.x, self.y = kernel.working_rows(x, x if y is None else y)
+        self.dtype = dtype or self.x.dtype
+        """That of the tiles, which are computed in that of the rows."""
         self._geometry = Geometry(self.x, self.y, kernel.resolution)
         self._program: Program | None = None
         self._pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
@@ -77,11 +85,17 @@ class Gram:
         height = 512 if cost > 128 and n >= 4096 else 256
         if self._on_device:
             area, height = DEVICE_TILE_ROWS**2, DEVICE_TILE_ROWS
+        elif cost > 128:
+            # A few wide rows are work enough for several threads, in even shares.
+            area = min(area, max(self._pairs // 8, FEWEST_TASK_COST // cost))
+            height = -(-n // -(-n // height))
         if runs is not None and self._program and self._program.fuses:
             area *= max(1, min(8, 256 // cost))
         if not self.symmetric:
             height = min(n, max(height, area // m))
-        width = min(area // height, max(height, 32 * TASK_COST // (cost * height)))
+        width = min(
+            max(area // height, min(height, 256)), max(height, 32 * TASK_COST // (cost * height))
+        )
         budget = max(area, min(TASK_COST // cost, self._pairs // 16))
 
         def reduce_one(rows: slice, columns: slice) -> T:

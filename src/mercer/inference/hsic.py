@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mercer.embedding.hsic import estimates, is_constant, prepare_paired
-from mercer.embedding.interval import u_centred
+from mercer.embedding.spread import u_centred
 from mercer.engine.paired import Centred, on_a_line, paired_sums, sums_by_bins
 from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
@@ -17,6 +17,7 @@ from mercer.inference.result import Result
 from mercer.inference.tails import gamma_tail
 from mercer.inputs import Data, Floats, Integers, Seed, check_choice
 from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.lookup import source_of
 
 # With b bins, a pair of rows costs b² multiplications, and 1 / b of the rows' evidence is lost.
 FEWEST_BINS, MOST_BINS = 16, 32
@@ -72,7 +73,7 @@ def hsic_test(
     [x], [y] = kept_on_device(x, kernel=kernel_x), kept_on_device(y, kernel=kernel_y)
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)
     statistic, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y))
-    n, kernels = len(x), (kernel_x, kernel_y)
+    n, kernels = len(x), (source_of(kernel_x), source_of(kernel_y))
     spread = (2 * xx / n) ** 0.5 * (yy / (n - 3)) ** 0.5  # exactly, over all permutations
     if spread == 0 or is_constant(x) or is_constant(y):
         draws = None if null == "gamma" else np.zeros(n_resamples)

@@ -5,10 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from mercer.embedding.interval import hoeffding_estimate, subsample, u_centred
+from mercer.embedding.interval import hoeffding_estimate
 from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
 from mercer.embedding.prepare import prepare
-from mercer.engine.parallel import single_blas_thread
+from mercer.embedding.spread import subsample, u_centred
+from mercer.engine.cluster import total
+from mercer.engine.parallel import run
 from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
 from mercer.engine.resident import kept_on_device
 from mercer.inference.permutation import (
@@ -19,11 +21,14 @@ from mercer.inference.permutation import (
 )
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Seed, as_generator, check_choice
+from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.lookup import source_of
 
 BINS = 128
 FEWEST_BINS_A_SIDE = 32
 MOST_BINS = 1024
+STRIP = 192
 SPECTRUM_ROWS = 512
 
 
@@ -87,14 +92,16 @@ def mmd_test(
         draws = _spectrum_draws(kernel, rows, n_resamples, generator) * (1 / n + 1 / m)
     else:
         size = _bin_size(bins, n, m)
-        if bins != "auto" and size == 1 and n + m > MOST_BINS:
-            within, touching, total = _permute_rows(kernel, rows, n, n_resamples, generator)
+        # Single rows take a second pass over the pairs, which is dear if they are wide.
+        most = MOST_BINS if rows.shape[1] > FEW_COLUMNS else 2 * STRIP
+        if bins != "auto" and size == 1 and n + m > most:
+            within, touching, whole = _permute_rows(kernel, rows, n, n_resamples, generator)
         else:
-            within, touching, total = _permute_bins(kernel, rows, n, size, n_resamples, generator)
-        values = mmd2_from_sums(within, touching - within, total - 2 * touching + within, n, m)
-        statistic, draws, mean = float(values[0]), values[1:], total / (n + m) ** 2
+            within, touching, whole = _permute_bins(kernel, rows, n, size, n_resamples, generator)
+        values = mmd2_from_sums(within, touching - within, whole - 2 * touching + within, n, m)
+        statistic, draws, mean = float(values[0]), values[1:], whole / (n + m) ** 2
     pvalue = permutation_pvalue(statistic, draws, rounding=rounding_error(kernel, rows, n, mean))
-    return MMDResult(statistic, pvalue, draws, null, kernel, size)
+    return MMDResult(statistic, pvalue, draws, null, source_of(kernel), size)
 
 
 def _bin_size(bins: int | str | None, n: int, m: int) -> int:
@@ -130,10 +137,24 @@ def _permute_bins(
         labels[:, small_bins:second] = 1.0
         labels[:, :small_bins] = subsets[:, :small_bins]
         labels[:, second : second + large_bins] = subsets[:, small_bins:]
-        with single_blas_thread():
-            parts.append([np.einsum("pb,pb->p", labels @ sums, labels), labels @ totals])
+        parts.append([_sums_within(sums, labels), np.einsum("pb,b->p", labels, totals)])
     within, touching = np.hstack(parts)
     return within, touching, float(totals.sum())
+
+
+def _sums_within(sums: Floats, labels: Floats) -> Floats:
+    """The sum of a symmetric matrix over each labelling's bins, which are equally many."""
+    if 16 * labels[0].sum() < len(sums):
+        chosen = np.nonzero(labels)[1].reshape(len(labels), -1)
+        return np.asarray(total(sums[one[:, None], chosen].sum(axis=1) for one in chosen.T))
+
+    def strip(start: int) -> Floats:
+        upper = sums[: start + STRIP, start : start + STRIP].copy()
+        upper[:start] *= 2
+        images = labels[:, : start + STRIP] @ upper
+        return np.asarray(np.vecdot(images, labels[:, start : start + STRIP]))
+
+    return total(run(strip, range(0, len(sums), STRIP)))
 
 
 def _permute_rows(

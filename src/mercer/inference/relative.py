@@ -7,9 +7,11 @@ from mercer.embedding.influence import ConfidenceInterval, Uncertainty
 from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import prepare
+from mercer.embedding.spread import spread
 from mercer.features.files import check_one_model
 from mercer.inputs import Data, as_number
 from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.lookup import source_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def relative_test(
     confidence = as_number(confidence, "confidence", below=1.0)
     check_one_model(reference=reference, a=a, b=b)
     kernel, (reference, a, b) = prepare(kernel, minimum=4, reference=reference, a=a, b=b)
-    to_a, to_b = (Estimates(kernel, reference, x) for x in (a, b))
+    shared = spread(kernel, reference)
+    to_a, to_b = (Estimates(kernel, reference, x, in_x=shared) for x in (a, b))
     statistic = to_b.unbiased - to_a.unbiased
     if abs(statistic) <= max(rounding_error(kernel, x, len(x)) for x in (a, b)):
         statistic = 0.0
@@ -84,7 +87,7 @@ def relative_test(
         two_sided_pvalue=min(2 * max(null.upper_tail(abs(statistic)), least), 1.0),
         standard_error=variance**0.5,
         interval=ConfidenceInterval(statistic - margin, statistic + margin),
-        kernel=kernel,
+        kernel=source_of(kernel),
     )
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
-from mercer.kernels.dense import WIDE, Geometry
+from mercer.kernels.dense import Geometry, Measured
 
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512
+FEW_COLUMNS = 64
 L1_WORK = 1 << 29
 FEWEST_RUNGS, MOST_RUNGS = 4, 12
 
@@ -38,12 +39,14 @@ def ladder_for(distances: Floats) -> tuple[float, ...]:
 def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
     """The distances between unequal rows of a subsample that ignores their order; else [1]."""
     # L1 distances get no help from BLAS; in many columns they also vary little.
-    few = _representatives(rows, math.isqrt(L1_WORK // rows.shape[1]) if l1 else EXACT_ROWS)
+    most = math.isqrt(L1_WORK // rows.shape[1]) if l1 else EXACT_ROWS
+    few = rows if is_measurable(rows) and not l1 else _representatives(rows, most)
     if few.shape[1] == 0:
         return np.ones(1)
-    geometry = Geometry(few, few)
-    parts = []
-    step = 128 if l1 or few.shape[1] <= WIDE else len(few)
+    step = 128
+    if is_measurable(few) and not l1:
+        few, step = few if isinstance(few, Measured) else few.view(Measured), len(few)
+    geometry, parts = Geometry(few, few), []
     for start in range(0, len(few), step):
         span, rest = slice(start, start + step), slice(start, len(few))
         if l1:
@@ -51,10 +54,17 @@ def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
         else:
             block = geometry.squared_distances(span, rest)
         parts.append(block[(block > 0) & ~np.tri(*block.shape, dtype=np.bool_)])
-    distances = np.concatenate(parts)
-    if len(distances) == 0:
+    distances = pool(parts)
+    if len(distances) == 0 and (few != few[0]).any():
         raise ValueError("the rows differ by too little to square in float64; rescale them")
+    if len(distances) == 0:
+        return np.ones(1)
     return distances if l1 else np.sqrt(distances, out=distances)
+
+
+def is_measurable(rows: Floats) -> bool:
+    """Whether a median takes all these rows' distances, and they are dear enough to keep."""
+    return isinstance(rows, np.ndarray) and len(rows) <= EXACT_ROWS and rows.shape[1] > FEW_COLUMNS
 
 
 def pool(samples: Sequence[Floats]) -> Floats:
@@ -75,8 +85,8 @@ def _representatives(rows: Floats, most: int) -> Floats:
         order = order[even_ranks(len(order), most)]
     few = np.asarray(rows.take(order, axis=0))  # off any device
     few = few if varies.all() else few.compress(varies, axis=1)
-    # Float32 saves time only where the columns are many, and its squares must stay in range.
-    return few if few.shape[1] > 64 and 1e-9 < spans.max() < 1e15 else np.asarray(few, float)
+    # Float32 saves time only where the columns are many, and its sums must stay in range.
+    return few if few.shape[1] > FEW_COLUMNS and spans.max() < 1e15 else np.asarray(few, float)
 
 
 def _by_column(extreme: np.ufunc, rows: Floats) -> Floats:

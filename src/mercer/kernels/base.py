@@ -9,8 +9,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from mercer.inputs import Data, Floats, as_number, as_samples
-from mercer.kernels.bandwidth import pool
-from mercer.kernels.dense import EVERY, Block, Geometry, Matched, spaced
+from mercer.kernels.bandwidth import is_measurable, pool
+from mercer.kernels.dense import EVERY, WIDE, Block, Geometry, Matched, Measured, spaced
 from mercer.kernels.vocabulary import NUMPY, Array, Ops, Pairs
 
 KernelLike: TypeAlias = Callable[[Any, Any], Any]
@@ -83,20 +83,28 @@ class Kernel(ABC):
     def __call__(self, x: Data, y: Data = None) -> Floats:
         """The Gram matrix of the rows of `x` against those of `y`, or against themselves."""
         samples = as_samples(x=x) if y is None or y is x else as_samples(x=x, y=y)
+        if len(samples) == 1 and not self.resolved and is_measurable(samples[0]):
+            samples = [samples[0].view(Measured)]
         kernel = self.fitted(samples[0] if self.resolved else pool(samples))
         return check_values(kernel.gram(samples[0], samples[-1]), kernel)
 
     def gram(self, x: Floats, y: Floats) -> Floats:
         """`k(x, y)`, for a resolved kernel and checked rows."""
-        geometry = Geometry(*self.widened(x, y), self.resolution)
+        geometry = Geometry(*self.working_rows(x, y), self.resolution)
         gram = np.empty((len(x), len(y)), geometry.x.dtype)
-        step = max(32, x.shape[1] // 2, (1 << 17) // len(y))
+        # Strips stay in cache. Where the product is most of the work, BLAS is best left whole.
+        whole = x.shape[1] > WIDE and not isinstance(geometry.x, Measured)
+        step = (1 << 24) // len(y) + WIDE if whole else max(32, (1 << 17) // len(y))
         for start in range(0, len(x), step):
-            rows = slice(start, start + step)
+            rows = slice(start, start + step) if step < len(x) else EVERY
             gram[rows] = self.evaluate(Block(geometry, rows, EVERY))
         if x is y:
-            np.fill_diagonal(gram, self.matched(x, x))
+            np.fill_diagonal(gram, self.diagonal(x))
         return gram
+
+    def diagonal(self, x: Floats) -> Floats:
+        """k(xᵢ, xᵢ), in float64, for a resolved kernel and checked rows."""
+        return self.matched(x[:1], x[:1]).repeat(len(x)) if self.stationary else self.matched(x, x)
 
     def matched(self, x: Floats, y: Floats) -> Floats:
         """k(xᵢ, yᵢ) for each i, in float64, for a resolved kernel and checked rows."""
@@ -104,8 +112,9 @@ class Kernel(ABC):
         step = max(1, (1 << 16) // x.shape[1])
         for start in range(0, len(x), step):
             span = slice(start, start + step)
-            pairs = Matched(*(np.asarray(one[span], np.float64, like=one) for one in (x, y)))
-            values[span] = self.evaluate(pairs)
+            left = np.asarray(x[span], np.float64, like=x)
+            right = left if x is y else np.asarray(y[span], np.float64, like=y)
+            values[span] = self.evaluate(Matched(left, right))
         return values
 
     def evaluate(self, pairs: Pairs) -> Array:
@@ -113,9 +122,13 @@ class Kernel(ABC):
         with np.errstate(all="ignore"):
             return self.formula(pairs, NUMPY)
 
+    def working_rows(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Rows that have the Gram matrix of `x` and `y`, and give it sooner or more exactly."""
+        return self.widened(x, y)
+
     def widened(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """`x` and `y` in one float width: float32 only if both are, and it loses nothing."""
-        if x.dtype == y.dtype == np.float32 and self._suits_float32(x, y):
+        if x.dtype == y.dtype and (x.dtype == np.float64 or self._suits_float32(x, y)):
             return x, y
         wide = np.asarray(x, np.float64, like=x)
         return wide, wide if x is y else np.asarray(y, np.float64)
@@ -125,7 +138,8 @@ class Kernel(ABC):
         extremes = [
             rows[at // rows.shape[1]] for rows in sides for at in (rows.argmin(), rows.argmax())
         ]
-        probe = np.vstack([*(spaced(rows, 16) for rows in sides), *extremes])
+        count = 16 if x.shape[1] <= WIDE else 8 // len(sides)
+        probe = np.vstack([*(spaced(rows, count) for rows in sides), *extremes]).astype(np.float64)
         own = self.matched(probe, probe)
         # Squared distances in feature space: what a statistic has left once the rest cancels.
         contrasts = np.sort(own[1:] + own[:-1] - 2 * self.matched(probe[1:], probe[:-1]))

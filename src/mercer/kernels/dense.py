@@ -1,16 +1,19 @@
 """Distances and products of rows in NumPy: every row against every row, or row by row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.kernels.vocabulary import Array, Pairs
 
 EVERY = slice(None)
-WIDE = 128
+WIDE = 256
+DIFFERENCED_COLUMNS = 32
 
 # A dot-product distance has an error of a few ulps of the rows' squared norms. Where the distance
 # is under this share of them, too few of its digits are right. Keyed by bytes per number.
@@ -29,8 +32,32 @@ def spaced(rows: Floats, count: int) -> Floats:
 
 def central_row(rows: Floats) -> Floats:
     """A point amid the rows, which outliers do not move."""
-    few = np.asarray(spaced(rows, min(63, 5 + (1 << 14) // rows.shape[1])))
+    few = _few(rows)
     return np.asarray(np.sort(few, axis=0)[len(few) // 2])
+
+
+def far_offset(rows: Floats) -> Floats | None:
+    """The central row, unless the origin is so near that products lose only two bits by it."""
+    centre = central_row(few := _few(rows))
+    with np.errstate(over="ignore"):
+        spread = np.sort(squared_norms(few - centre))[len(few) // 2]
+        return None if np.square(centre).sum() < 4 * spread < np.inf else centre
+
+
+def _few(rows: Floats) -> Floats:
+    return np.asarray(spaced(rows, min(63, 5 + (1 << 14) // rows.shape[1])))
+
+
+def as_bytes(rows: Floats) -> NDArray[np.void]:
+    """Each row as one value, which sorts quickly."""
+    return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+
+
+def row_codes(*samples: Floats) -> list[Integers]:
+    """A number for each row of each sample, from 0 without gaps, that only equal rows share."""
+    rows = np.concatenate(samples) + 0.0  # which turns −0 into 0
+    codes = np.unique(rows[:, 0] if rows.shape[1] == 1 else as_bytes(rows), return_inverse=True)[1]
+    return np.split(codes, np.cumsum(list(map(len, samples)))[:-1])
 
 
 class Geometry:
@@ -45,27 +72,33 @@ class Geometry:
     def __init__(self, x: Floats, y: Floats, resolution: float = 0.0) -> None:
         self.x, self.y, self.resolution = x, y, resolution
 
-    def squared_distances(self, rows: slice = EVERY, columns: slice = EVERY) -> Floats:
-        """‖x − y‖², exactly 0 between equal rows when the resolution is 0."""
+    def squared_distances(
+        self, rows: slice = EVERY, columns: slice = EVERY, pairs: Pairs | None = None
+    ) -> Floats:
+        """‖x − y‖², exactly 0 between equal rows when the resolution is 0.
+
+        `pairs` are the same ones, and share their dot products if those serve.
+        """
+        if self.x is self.y and isinstance(self.x, Measured):
+            return self.x.squared_distances[rows, columns]
         x, y = self.x[rows], self.y[columns]
         if x.shape[1] <= self.few_columns:
             return self.differences(x, y, squared=True)
-        extended_x, extended_y = self._extended
-        left, right = extended_x[rows], extended_y[columns]
-        norms, own = left[:, -1], self.x is self.y and rows == columns
-        if x.shape[1] > (WIDE if own else len(y)):
-            # Wide rows are not worth a copy, and BLAS does half the work on a symmetric block.
-            block = left[:, :-2] @ right[:, :-2].T
-            block *= -2.0
-            block += norms[:, None]
-            block += right[:, -1].copy()
+        own = self.x is self.y and rows == columns
+        if x.shape[1] > min(WIDE, len(self.x), len(self.y)):
+            moved = self._moved or self
+            shared = pairs.dot if pairs and moved is self else None
+            dot = moved.x[rows] @ moved.y[columns].T if shared is None else shared
+            norms = moved.norms[0][rows]
+            block = _from_products(dot, norms, moved.norms[1][columns])
         else:
-            left = left * -2.0
+            extended_x, extended_y = self._extended
+            left, norms = extended_x[rows] * -2.0, extended_x[rows, -1]
             left[:, -2], left[:, -1] = norms, 1.0
-            block = left @ right.T  # [−2x, ‖x‖², 1] · [y, 1, ‖y‖²]
+            block = left @ extended_y[columns].T  # [−2x, ‖x‖², 1] · [y, 1, ‖y‖²]
         if own:
             np.fill_diagonal(block, np.inf)  # which needs no repair
-        self._repair(block, x, y, TRUSTED_SHARE[x.itemsize] * norms - self.resolution**2)
+        self._repair(block, x, y, norms)
         if own:
             np.fill_diagonal(block, 0.0)
         return block
@@ -98,17 +131,72 @@ class Geometry:
         extended_x = extend(self.x)
         return extended_x, extended_x if self.x is self.y else extend(self.y)
 
-    def _repair(self, block: Floats, x: Floats, y: Floats, least: Floats) -> None:
-        if least.max() <= 0:
+    @cached_property
+    def norms(self) -> tuple[Floats, Floats]:
+        """The squared norms of x's rows and of y's."""
+        of_x = squared_norms(self.x)
+        return of_x, of_x if self.x is self.y else squared_norms(self.y)
+
+    @cached_property
+    def _moved(self) -> "Geometry | None":
+        """The rows near the origin, if they are far from it. A copy can cost like the product."""
+        if (offset := far_offset(max(self.y, self.x, key=len))) is None:
+            return None
+        x = self.x - offset
+        return Geometry(x, x if self.x is self.y else self.y - offset)
+
+    def _repair(self, block: Floats, x: Floats, y: Floats, norms: Floats) -> None:
+        """Redo the distances that a product of rows with these squared `norms` cannot give."""
+        least, width = TRUSTED_SHARE[x.itemsize] * norms - self.resolution**2, x.shape[1]
+        if least.max() <= 0 or not (doubtful := block < least[:, None]).any():
             return
-        doubtful = np.flatnonzero(block < least[:, None])
-        if len(doubtful) > block.size // 8 + len(block):
+        if width > DIFFERENCED_COLUMNS:
+            for leader, i, j in _clumps(doubtful, (1 << 15) // width + 2):
+                near_x, near_y = x[i] - y[leader], y[j] - y[leader]
+                near_norms = squared_norms(near_x)
+                part = _from_products(near_x @ near_y.T, near_norms, squared_norms(near_y))
+                self._repair(part, x[i], y[j], near_norms)
+                block[np.ix_(i, j)], doubtful[i] = part, False
+        places = np.flatnonzero(doubtful)
+        if len(places) > block.size // 8 + len(block):
             block[...] = self.differences(x, y, squared=True)
             return
-        step = max(1, (1 << 18) // x.shape[1])
-        for start in range(0, len(doubtful), step):
-            i, j = np.divmod(doubtful[start : start + step], len(y))
+        step = max(1, (1 << 18) // width)
+        for start in range(0, len(places), step):
+            i, j = np.divmod(places[start : start + step], len(y))
             block[i, j] = squared_norms(x.take(i, axis=0) - y.take(j, axis=0))
+
+
+def _from_products(dot: Floats, x_norms: Floats, y_norms: Floats) -> Floats:
+    block: Floats = dot * -2.0
+    block += x_norms[:, None]
+    block += y_norms
+    return block
+
+
+def _clumps(close: NDArray[np.bool_], fewest: int) -> Iterator[tuple[int, Integers, Integers]]:
+    """Columns that are the first one close to many pairs' rows; those rows, and their columns."""
+    leaders, counts = close.argmax(axis=1), np.count_nonzero(close, axis=1)
+    for leader in np.flatnonzero(np.bincount(leaders, counts) >= fewest).tolist():
+        rows = np.flatnonzero((leaders == leader) & (counts > 0))
+        yield leader, rows, np.flatnonzero(close[rows].any(axis=0))
+
+
+class Measured(np.ndarray[Any, Any]):
+    """A view of a few wide rows that keeps their distances, so that a median's serve again."""
+
+    @cached_property
+    def squared_distances(self) -> Floats:
+        """All of them. They are rounded alike in any order of the rows."""
+        rows = np.asarray(self)
+        order = np.argsort(as_bytes(rows))
+        ordered, places = rows.take(order, axis=0), np.argsort(order)
+        with np.errstate(all="ignore"):
+            squared = Geometry(ordered, ordered).squared_distances()
+        if rows.itemsize == 4 and not 1e-18 < squared.max() < 1e30:
+            ordered = ordered.astype(np.float64)
+            squared = Geometry(ordered, ordered).squared_distances()
+        return squared.take(places, axis=0).take(places, axis=1)
 
 
 @dataclass
@@ -125,13 +213,16 @@ class Block(Pairs):
 
     def compute(self, name: str) -> Floats:
         if name == "squared_distance":
-            return self.geometry.squared_distances(self.rows, self.columns)
+            return self.geometry.squared_distances(self.rows, self.columns, self)
         x, y = self.sides
         if name == "l1_distance":
             return self.geometry.differences(x, y, squared=False)
         if name == "dot":
             return x @ y.T
-        return squared_norms(x)[:, None] if name == "left_squared_norm" else squared_norms(y)
+        left, right = self.geometry.norms
+        return (
+            left[self.rows, None] if name == "left_squared_norm" else right[self.columns]
+        ).copy()
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Floats:
         return _checked_call(function, *self.sides)
@@ -145,6 +236,8 @@ class Matched(Pairs):
     y: Floats
 
     def compute(self, name: str) -> Array:
+        if self.x is self.y:
+            return np.zeros(len(self.x)) if name.endswith("distance") else self._own_norms
         if name == "squared_distance":
             return squared_norms(self.x - self.y)
         if name == "l1_distance":
@@ -152,6 +245,10 @@ class Matched(Pairs):
         if name == "dot":
             return np.einsum("ij,ij->i", self.x, self.y)
         return squared_norms(self.x if name == "left_squared_norm" else self.y)
+
+    @cached_property
+    def _own_norms(self) -> Floats:
+        return squared_norms(self.x)
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Floats:
         spans = [slice(start, start + 64) for start in range(0, len(self.x), 64)]

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, Self
 
-from mercer.inputs import LARGEST, Floats, as_number, check_count
+import numpy as np
+
+from mercer.inputs import LARGEST, Floats, as_number, check_count, is_on_device
 from mercer.kernels.bandwidth import MOST_RUNGS, ladder, median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
+from mercer.kernels.dense import row_codes
 from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 
@@ -301,6 +304,13 @@ class Delta(Kernel):
 
     def formula(self, pairs: Pairs, op: Ops) -> Array:
         return 1 - op.sign(pairs.l1_distance)
+
+    def working_rows(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        if x.shape[1] <= 2 or is_on_device(x) or len(x) + len(y) > 1 << 24:
+            return self.widened(x, y)
+        samples = [x] if x is y else [x, y]
+        codes = [one[:, None].astype(np.result_type(x, y)) for one in row_codes(*samples)]
+        return codes[0], codes[-1]
 
 
 def kernel_or_default(kernel: KernelLike | None, name: str = "kernel") -> Kernel:

@@ -15,6 +15,8 @@ from mercer.inputs import Floats
 from mercer.scores.statistics import FeatureStatistics, chunks
 
 LARGEST_SVD = 512
+# Many products of float32 features are taken in float32, unless the features are collinear.
+SINGLE_FROM, LEAST_SINGLE_PIVOT = 1 << 31, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +32,20 @@ class Fit:
         if isinstance(sample, FeatureStatistics):
             return cls(sample.mean, _factorise(sample), np.inf)
         degrees = len(sample) - 1
-        if len(sample) > sample.shape[1]:
+        count, width = sample.shape
+        if sample.dtype == np.float32 and count * width**2 >= SINGLE_FROM and count >= 2 * width:
+            with np.errstate(all="ignore"):
+                statistics = FeatureStatistics().add_checked(sample, width=np.float32)
+                factor = _plain_factor(statistics, LEAST_SINGLE_PIVOT)
+            if factor is not None and factor.diagonal().min() > 1e-12:
+                return cls(statistics.mean, factor, degrees)
+        if count > width:
             statistics = FeatureStatistics().add_checked(sample)
             return cls(statistics.mean, _factorise(statistics), degrees)
         mean = sample.mean(axis=0, dtype=np.float64)
-        return cls(mean, (sample - mean) / np.sqrt(degrees), degrees)
+        # A reflection sends the centred rows to one fewer with the same products, of full rank.
+        reflected = sample[1:] - (mean + (sample[0] - mean) / (count**0.5 + 1))
+        return cls(mean, reflected / np.sqrt(degrees), degrees)
 
     @cached_property
     def trace(self) -> float:
@@ -102,11 +113,18 @@ class Frechet:
         return np.asarray(linalg.blas.dgemm(1 / self.unit, a.T, b.T, trans_a=1))
 
 
+def _plain_factor(statistics: FeatureStatistics, least: float) -> Floats | None:
+    """Cholesky's factor, if each feature keeps this share of its spread given the earlier ones."""
+    covariance = statistics.lower_covariance()
+    spreads = np.sqrt(covariance.diagonal())
+    lower, failed = linalg.lapack.dpotrf(covariance, lower=1, overwrite_a=1)
+    return lower.T if not failed and (lower.diagonal() > least * spreads).all() else None
+
+
 def _factorise(statistics: FeatureStatistics) -> Floats:
     """Cholesky's factor. Near a singular covariance it takes pivots, and stops at the rank."""
-    lower, failed = linalg.lapack.dpotrf(statistics.lower_covariance(), lower=1, overwrite_a=1)
-    if not failed and lower.diagonal().min() > 1e-4 * lower.diagonal().max():
-        return np.asarray(lower.T)
+    if (factor := _plain_factor(statistics, 1e-4)) is not None:
+        return factor
     lower, pivots, rank, _ = linalg.lapack.dpstrf(
         statistics.lower_covariance(), lower=1, overwrite_a=1
     )
@@ -115,9 +133,9 @@ def _factorise(statistics: FeatureStatistics) -> Floats:
 
 
 def _singular_values(matrix: Floats) -> Floats:
-    if len(matrix) <= LARGEST_SVD:
-        return np.asarray(linalg.svdvals(matrix, check_finite=False))
-    # Several times faster, and exact to 1e-8 of the largest value.
+    # Several times faster than an SVD. Values near 0 are exact only to 1e-8 of the largest.
     gram = linalg.blas.dsyrk(1.0, matrix, lower=1)
     squares = linalg.eigvalsh(gram, overwrite_a=True, check_finite=False)
+    if len(matrix) <= LARGEST_SVD and squares[0] < 1e-10 * squares[-1]:
+        return np.asarray(linalg.svdvals(matrix, check_finite=False))
     return np.asarray(np.sqrt(squares.clip(0)))

@@ -9,8 +9,11 @@ from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import exact_mmd2
 from mercer.embedding.prepare import fit
 from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
+from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel
-from mercer.kernels.formulas import Gaussian, Polynomial
+from mercer.kernels.dense import squared_norms
+from mercer.kernels.formulas import Gaussian, Polynomial, Radial
+from mercer.kernels.vocabulary import Array, Ops
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
 from mercer.scores.statistics import FeatureStatistics
 
@@ -63,8 +66,8 @@ def cmmd(
     19.9
     """
     check_choice(estimator, "estimator", ("biased", "unbiased"))
-    units = [_unit_length(rows) for rows in _rows(a, b)]
-    kernel, biased = Gaussian(CMMD_BANDWIDTH), estimator == "biased"
+    units, biased = [_unit_length(rows) for rows in _rows(a, b)], estimator == "biased"
+    kernel = (_Lowered if np.result_type(*units) == np.float32 else Gaussian)(CMMD_BANDWIDTH)
     return _score("CMMD", kernel, units, confidence, scale=CMMD_SCALE, biased=biased)
 
 
@@ -104,6 +107,21 @@ def _rows(a: Data, b: Data) -> list[Floats]:
 
 
 def _unit_length(rows: Floats) -> Floats:
-    """In float64: the kernel's values all lie within 2% of 1, and their gaps are scaled up."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-    return np.asarray(rows / np.where(lengths > 0, lengths, 1.0)[:, None])
+    with np.errstate(over="ignore"):
+        squares = squared_norms(rows)
+    # Float32 saves time only where the features are many, and its squares must stay in range.
+    if rows.shape[1] < FEW_COLUMNS or not 1e-30 < squares.min() <= squares.max() < 1e30:
+        squares = squared_norms(rows := rows.astype(np.float64, copy=False))
+    return np.asarray(rows / np.sqrt(np.where(squares > 0, squares, 1))[:, None])
+
+
+class _Lowered(Radial):
+    """A wide Gaussian less 0.99, which MMD ignores, by a series that is enough for float32.
+
+    Between unit rows the Gaussian lies within 2% of 1, and would spend its digits on that 1.
+    """
+
+    resolution = 1.0
+
+    def profile(self, s: Array, op: Ops) -> Array:
+        return 0.01 + s * (-1 / 2 + s * (1 / 8 - s / 48))

@@ -4,7 +4,7 @@ import copy
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -83,13 +83,12 @@ class FeatureStatistics:
         self.columns = columns
         return self
 
-    def add_checked(self, rows: Floats) -> Self:
-        """`update`, for rows that are known to be finite and of the right width."""
+    def add_checked(self, rows: Floats, *, width: type[np.floating[Any]] = np.float64) -> Self:
+        """`update`, for checked rows. Each chunk's products are taken in floats of this `width`."""
         for chunk in chunks(rows):
-            centred = np.empty((len(chunk) + 1, chunk.shape[1]))
-            centred[:-1] = chunk
-            mean = np.einsum("ij->j", centred[:-1]) / len(chunk)
-            centred[:-1] -= mean
+            mean = np.einsum("ij->j", chunk, dtype=np.float64) / len(chunk)
+            centred = np.empty((len(chunk) + 1, chunk.shape[1]), width)
+            np.subtract(chunk, mean, out=centred[:-1])
             centred[-1] = self._move_mean(mean, len(chunk))
             self._add_products(centred)
         return self
@@ -177,7 +176,10 @@ class FeatureStatistics:
         return gap * float(np.sqrt(before * count / self.count))
 
     def _add_products(self, rows: Floats) -> None:
-        self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
+        if rows.dtype == np.float32:
+            self._scatter += blas.ssyrk(1.0, rows.T, lower=1)
+        else:
+            self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
 
 
 def chunks(rows: Floats) -> list[Floats]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mercer.engine.paired import PairedSums
+from mercer.engine.paired import PairedSums, Side
 from mercer.engine.tensors.gram import Gram, Margins
 
 
@@ -26,5 +26,6 @@ def paired_sums(of_x: Gram, of_y: Gram) -> PairedSums:
         totals.append(products if rows == columns else 2 * products)
         margins.add(across, down, rows, columns)
     xy, xx, yy = torch.stack(totals).sum(0)
-    sums: list[Any] = [xy, xx, yy, *margins.total().T, of_x.diagonal(), of_y.diagonal()]
+    sides: list[Any] = [of_x.diagonal(), of_y.diagonal()]
+    sums: list[Any] = [xy, xx, yy, *map(Side, margins.total().T, sides)]
     return PairedSums(*sums)
