@@ -88,9 +88,19 @@ def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
     assert as_table(path).columns[0].levels == (word,)
 
 
-def test_a_guessed_code_page_is_named(write):
+def test_an_assumed_code_page_is_named(write):
     [note] = as_table(write("a,b\n" + "Москва,1\n" * 20, encoding="cp1251")).remarks.notes
-    assert "Windows-1252" in note
+    assert "cp1252" in note
+
+
+@pytest.mark.parametrize(
+    ("page", "word"), [("cp1251", "да"), ("cp932", "東京都"), ("cp932", "円"), ("cp1250", "Łódź")]
+)
+def test_any_code_page_can_be_named(write, monkeypatch, page, word):
+    monkeypatch.setenv("MERCER_CODE_PAGE", page)
+    for encoding in page, "utf-8":
+        table = as_table(write("a,b\n" + f"{word},1\n" * 20, encoding=encoding))
+        assert table.columns[0].levels == (word,)
 
 
 @pytest.mark.parametrize("cut", [100, 101, 102])

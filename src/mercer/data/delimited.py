@@ -1,4 +1,4 @@
-"""CSV and TSV files, plain or gzipped, in Unicode or Windows-1252. Arrow parses them."""
+"""CSV and TSV files, plain or gzipped, in Unicode or a code page. Arrow parses them."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from mercer.data.buffers import Array, Records, to_numpy
 from mercer.data.choice import listed
-from mercer.data.decoding import decode
+from mercer.data.decoding import UNICODE, decode
 from mercer.data.files import LAYOUT_ROWS, GridPart
 from mercer.data.layout import MARGIN, find_layout, find_separator
 from mercer.data.paths import is_gzip
@@ -45,9 +45,10 @@ class CsvPart(GridPart):
         self.skipped_lines = rows[layout.start - 1][1] if layout.start else 0
         self.has_body = len(rows) > layout.start
         super().__init__(path, layout)
-        if encoding == "cp1252":
+        if not encoding.startswith(UNICODE):
             self.notes.append(
-                f"{path} is read as Windows-1252. If its letters look wrong, save it as UTF-8."
+                f"{path} is read in the code page {encoding}. If its letters look wrong, save it "
+                "as UTF-8, or set MERCER_CODE_PAGE to its own, such as cp1251."
             )
         if not encoding.startswith(("ascii", "utf-8")):
             self.path = self._utf8_copy(encoding)
