@@ -15,4 +15,5 @@ def tiling(request, monkeypatch):
     """Send a few rows through a single tile, and through several."""
     if request.param == "many tiles":
         monkeypatch.setattr("mercer.engine.tensors.devices.CPU_TILE_ROWS", 6)
+        monkeypatch.setattr("mercer.engine.tensors.gram.KEPT_ROWS", 6)
         monkeypatch.setattr("mercer.engine.tensors.devices.ACCELERATOR_TILE_ROWS", 6)

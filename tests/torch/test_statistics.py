@@ -233,6 +233,16 @@ def test_autocast_and_reduced_products_change_nothing(dtype, device):
     np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
 
 
+@each_kernel
+@pytest.mark.parametrize("shape", [(20, 2), (20, 9)])
+def test_float32_hsic_has_float64s_gradient(kernel, shape, device, tiling):
+    found = []
+    x, y = draw(device, shape, shape, dtype=torch.float32)
+    for a, b in (x, y), (x.double(), y.double()):
+        found.append(gradients(mercer.hsic(a, a * b, kernel_x=kernel, kernel_y=kernel), x, y))
+    np.testing.assert_allclose(*found, atol=1e-3 * abs(found[1]).max())
+
+
 def test_a_functions_own_parameters_get_gradients(device, tiling):
     x, y, width = draw(device, (7, 2), (6, 2), ())
 
@@ -250,8 +260,8 @@ def test_a_numpy_kernel_is_refused_where_a_gradient_is_needed():
 @pytest.mark.parametrize(
     "kernel", [mercer.Gaussian(1.0), mercer.Laplace(1.0)], ids=textbook.kernel_id
 )
-def test_autograd_keeps_no_tile(kernel):
-    x, y = draw("cpu", (700, 2), (700, 2), dtype=torch.float32)
+def test_autograd_keeps_no_tile_of_many(kernel):
+    x, y = draw("cpu", (2100, 2), (2100, 2), dtype=torch.float32)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()), lambda _: None):
         mercer.mmd2(x, y, kernel=kernel) + mercer.hsic(x, y, kernel_x=kernel)

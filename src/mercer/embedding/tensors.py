@@ -67,7 +67,7 @@ def mmd2(
             if (gram := gram_of(gram.kernel, pool(x=x, y=y))) is None:
                 return _not_finite(strict, x=x, y=y)
         if estimator == "linear":
-            value = _linear_mmd2(gram.attached(torch.cat([x, y])), len(x), len(y))
+            value = _linear_mmd2(gram.attached(x, y), len(x), len(y))
         else:
             (xx, xy, yy), scaled = _coefficients(x, y, weights, biased)
             value = Contrast(gram, x.shape[0], xx, xy, yy, scaled, biased, often).of(x, y)
@@ -97,7 +97,7 @@ def hsic(
         of_x, of_y = gram_of(kernel_x, x), gram_of(kernel_y, y)
         if of_x is None or of_y is None:
             return _not_finite(strict, x=x, y=y)
-        sums = paired_sums(of_x.attached(x), of_y.attached(y))
+        sums = paired_sums(of_x.attached(x), of_y.attached(y), diagonals=estimator == "biased")
         if strict:
             _refuse_overflow(sums.xx, of_x)
             _refuse_overflow(sums.yy, of_y)

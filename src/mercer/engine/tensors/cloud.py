@@ -22,29 +22,27 @@ class Distances(NamedTuple):
 
 
 class Cloud:
-    """Float rows, which may be part of an autograd graph."""
+    """Float rows, outside any autograd graph."""
 
     def __init__(self, rows: Tensor) -> None:
         self.rows, self.dtype = rows, rows.dtype
         self.centre = centre_of(rows)
         self._kept: Distances | None = None
-        self._extended: dict[torch.dtype, tuple[Tensor, Tensor]] = {}
-        self.norms = self.extended(self.dtype)[1].detach()[:, -1]
+        self._extended: dict[torch.dtype, Tensor] = {}
+        self.norms = self.extended(self.dtype)[:, -1]
         self.largest_norm = float(self.norms.max())
         """The largest squared distance from the centre. It is not finite if any row is not."""
 
     def __len__(self) -> int:
         return self.rows.shape[0]
 
-    def extended(self, width: torch.dtype) -> tuple[Tensor, Tensor]:
-        """[−2z, ‖z‖², 1] and [z, 1, ‖z‖²] of the centred rows z, whose products are distances."""
+    def extended(self, width: torch.dtype) -> Tensor:
+        """[z, 1, ‖z‖²] of the centred rows z. Its products with [−2z, ‖z‖², 1] are distances."""
         if width not in self._extended:
-            centred = self.rows.to(width) - self.centre
-            norms = torch.linalg.vecdot(centred, centred)[:, None]
-            ones = torch.ones_like(norms)
-            left, right = (torch.cat([centred, *two], 1) for two in ((norms, ones), (ones, norms)))
-            left[:, :-2].mul_(-2)
-            self._extended[width] = left, right
+            extended = self.rows.new_empty((len(self), self.rows.shape[1] + 2), dtype=width)
+            centred = torch.sub(self.rows.to(width), self.centre, out=extended[:, :-2])
+            extended[:, -2], extended[:, -1] = 1.0, torch.linalg.vecdot(centred, centred)
+            self._extended[width] = extended
         return self._extended[width]
 
     def keep_all(self) -> Tensor:
@@ -71,12 +69,14 @@ class Cloud:
             share = TRUSTED_WHEN_WIDENED
         squared = self._product(rows, columns, wide)
         if (doubtful := self._doubtful(squared, rows, share, resolution)) is not None:
-            self._repair(squared.detach(), self.rows[rows], self.rows[columns], doubtful)
+            self._repair(squared, self.rows[rows], self.rows[columns], doubtful)
         return Distances(squared.to(self.dtype), wide)
 
     def _product(self, rows: slice, columns: slice, width: torch.dtype) -> Tensor:
-        left, right = self.extended(width)
-        squared = dot_products(left[rows], right[columns])
+        extended = self.extended(width)
+        left = extended[rows] * -2.0
+        left[:, -2], left[:, -1] = extended[rows, -1], 1.0
+        squared = dot_products(left, extended[columns])
         if rows == columns:
             squared.fill_diagonal_(self.largest_norm or 1.0)
         return squared
@@ -86,13 +86,12 @@ class Cloud:
     ) -> Tensor | None:
         """Where the product kept too few digits, if anywhere."""
         worst = share * self.largest_norm - resolution**2
-        if worst <= 0 or float(squared.detach().min()) >= worst:
+        if worst <= 0 or float(squared.min()) >= worst:
             return None
         doubtful = squared < (share * self.norms[rows] - resolution**2)[:, None]
         return doubtful if doubtful.any() else None
 
     @staticmethod
-    @torch.no_grad()
     def _repair(squared: Tensor, x: Tensor, y: Tensor, doubtful: Tensor) -> None:
         # Only values are mended. A gradient is linear in the gap, and loses half as many digits.
         for pairs in torch.split(doubtful.nonzero(), max(1, (1 << 20) // x.shape[1])):
@@ -102,8 +101,7 @@ class Cloud:
 
 
 def centre_of(rows: Tensor) -> Tensor:
-    """A point amid the rows, outside any graph. Among many rows, outliers do not move it."""
-    rows = rows.detach()
+    """A point amid the rows. Among many rows, outliers do not move it."""
     if len(rows) <= FEW_ROWS:
         return rows.mean(0)
     few = rows[:: len(rows) // 15]

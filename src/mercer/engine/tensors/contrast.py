@@ -18,7 +18,7 @@ from mercer.engine.tensors.devices import dot_products, tile_rows, to_host, wide
 from mercer.engine.tensors.gram import TORCH, Gram, exp_of, places
 from mercer.engine.trace import Trace
 from mercer.kernels.base import Kernel
-from mercer.kernels.formulas import Gaussian, MultiScale
+from mercer.kernels.formulas import Gaussian, Linear, MultiScale
 
 # From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
 COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 16
@@ -51,16 +51,32 @@ class Contrast:
         return self.by_autograd(x, y)
 
     def by_autograd(self, x: Tensor, y: Tensor) -> Tensor:
-        gram = self.gram.attached(torch.cat([x, y]))
-        members = x.new_zeros((len(gram), 2), dtype=widest(x))
-        members[: self.split, 0], members[self.split :, 1] = 1.0, 1.0
-        if self.weights is not None:
-            members = members * self.weights[:, None]
-        images = gram.product(members)
+        if type(self.gram.kernel) is Linear:
+            return self._by_means(x, y)
+        gram, weights, wide = self.gram.attached(x, y), self.weights, widest(x)
+
+        def add(rows: slice, columns: slice) -> Tensor:
+            if weights is None:
+                return gram.tile(rows, columns, gram.cloud.dtype).sum(1).sum(dtype=wide)
+            return weights[rows] @ gram.tile(rows, columns) @ weights[columns]
+
+        sums: list[Any] = [0.0, 0.0, 0.0]
+        for part, rows, columns in gram.map(add):
+            term = (rows.start >= self.split) + (columns.start >= self.split)
+            sums[term] = sums[term] + (part if rows == columns or term == 1 else 2 * part)
         if self.diagonal:
-            images = images + gram.diagonal()[:, None] * members
-        (xx, xy), (_, yy) = members.T @ images
-        return self.xx * xx + self.xy * xy + self.yy * yy  # type: ignore[no-any-return]
+            own = gram.diagonal() * (1.0 if weights is None else weights**2)
+            sums[::2] = sums[0] + own[: self.split].sum(), sums[2] + own[self.split :].sum()
+        return self.xx * sums[0] + self.xy * sums[1] + self.yy * sums[2]  # type: ignore[no-any-return]
+
+    def _by_means(self, x: Tensor, y: Tensor) -> Tensor:
+        sides = [self.gram.placed(rows.to(widest(rows))) for rows in (x, y)]
+        if self.weights is not None:
+            weights = self.weights[:, None].tensor_split([self.split])
+            sides = [rows * each for rows, each in zip(sides, weights, strict=True)]
+        a, b = (rows.sum(0) for rows in sides)
+        own_x, own_y = (0.0 if self.diagonal else rows.square().sum() for rows in sides)
+        return self.xx * (a @ a - own_x) + self.xy * (a @ b) + self.yy * (b @ b - own_y)  # type: ignore[no-any-return]
 
     def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
         """The sum, and its gradient in the rows `wanted`, which are x, y, both or none."""
@@ -189,7 +205,7 @@ class _Gradient:
 
     def gradient(self) -> Tensor:
         parts = [
-            self.cloud.extended(width)[1][self.wanted, :-2] * sums[:, -2:-1] - sums[:, :-2]
+            self.cloud.extended(width)[self.wanted, :-2] * sums[:, -2:-1] - sums[:, :-2]
             for width, sums in self.sums.items()
         ]
         return sum(parts[1:], parts[0]) if parts else self.cloud.rows[:0]
@@ -199,7 +215,7 @@ class _Gradient:
         start, stop = max(rows.start, first), min(rows.stop, self.wanted.stop)
         if start >= stop:
             return
-        extended = self.cloud.extended(slopes.dtype)[1]
+        extended = self.cloud.extended(slopes.dtype)
         if slopes.dtype not in self.sums:
             self.sums[slopes.dtype] = torch.zeros_like(extended[self.wanted])
         # ‖z − z′‖² has the gradient 2 (z − z′), and each pair counts in both orders.

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from mercer.engine.tensors.cloud import Cloud
-from mercer.engine.tensors.devices import rounds_products, tile_rows, widest
+from mercer.engine.tensors.devices import tile_rows, widest
+from mercer.engine.tensors.slopes import guarded, products, squared_distances
 from mercer.inputs import Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import check_pairs_shape
@@ -19,6 +21,7 @@ from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 T = TypeVar("T")
 
+KEPT_ROWS = 2048
 LOWEST_EXPONENT = {4: -115.0, 8: -1000.0}  # of 2, by bytes per number
 
 
@@ -53,13 +56,27 @@ class Gram:
     kernel: Kernel
     cloud: Cloud
     literal: bool = False
+    parts: dict[int, Tensor] = field(default_factory=dict)
+    """The rows as autograd knows them, a tile's side at a time, by where they start."""
 
     def __len__(self) -> int:
         return len(self.cloud)
 
-    def attached(self, rows: Tensor) -> "Gram":
-        """The same matrix, as a function of `rows`, which have the same values."""
-        return Gram(self.kernel, Cloud(rows.to(self.cloud.dtype)))
+    def attached(self, *samples: Tensor) -> "Gram":
+        """The same matrix, as a function of `samples`, which end to end are its rows."""
+        side, width = tile_rows(self.cloud.rows), self.cloud.dtype
+        parts = [
+            one for rows in samples for one in torch.split(rows.to(width), _step(len(rows), side))
+        ]
+        starts = accumulate(map(len, parts), initial=0)
+        return replace(self, parts=dict(zip(starts, parts, strict=False)))
+
+    def rows_at(self, span: slice) -> Tensor:
+        return self.parts[span.start] if self.parts else self.cloud.rows[span]
+
+    def placed(self, rows: Tensor) -> Tensor:
+        """Rows moved to the origin, where that changes only the rounding."""
+        return rows - self.cloud.centre if self.kernel.origin_free and not self.literal else rows
 
     def tile(self, rows: slice, columns: slice, width: torch.dtype | None = None) -> Tensor:
         """One block, which is on the diagonal or clear of it; by default in the widest float."""
@@ -74,33 +91,20 @@ class Gram:
 
     def matched(self, left: Integers | None, right: Integers | None) -> Tensor:
         """k of each row at `left` against the row at `right`; without them, against itself."""
-        rows = self.cloud.rows
+        rows = torch.cat(list(self.parts.values())) if self.parts else self.cloud.rows
         x, y = (rows, rows) if left is None else (rows[left], rows[right])
         return self._evaluate(_Matched(self, x, y)).expand(len(x)).to(widest(x))
 
     def map(self, reduce: Callable[[slice, slice], T]) -> Iterator[tuple[T, slice, slice]]:
-        """`reduce` of each place in the upper triangle. Autograd keeps no tile, but redoes it."""
-        rows = self.cloud.rows
-        every = list(places([0, len(self)], tile_rows(rows)))
-        redo = len(every) > 1 and torch.is_grad_enabled()
-        for place in every:
+        """`reduce` of each tile in the upper triangle. Of many, autograd keeps none."""
+        side = tile_rows(self.cloud.rows)
+        redo = len(self) > max(KEPT_ROWS, side) and torch.is_grad_enabled()
+        for place in places([*self.parts, len(self)], side):
             if redo:
                 result = checkpoint(reduce, *place, use_reentrant=False, preserve_rng_state=False)
             else:
                 result = reduce(*place)
             yield result, *place
-
-    def product(self, vectors: Tensor) -> Tensor:
-        """K @ vectors, for a matrix of the widest floats."""
-
-        def multiply(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
-            tile = self.tile(rows, columns)
-            return tile @ vectors[columns], tile.T @ vectors[rows]
-
-        margins = Margins()
-        for (across, down), rows, columns in self.map(multiply):
-            margins.add(across, down, rows, columns)
-        return margins.total()
 
     def _evaluate(self, pairs: Pairs) -> Tensor:
         rows = self.cloud.rows
@@ -116,27 +120,18 @@ class Gram:
         return torch.as_tensor(values, device=rows.device, dtype=rows.dtype)
 
 
-class Margins:
-    """Sums along the rows of a symmetric matrix, from tiles of its upper triangle."""
-
-    def __init__(self) -> None:
-        self._parts: dict[int, Tensor] = {}
-
-    def add(self, across: Tensor, down: Tensor, rows: slice, columns: slice) -> None:
-        for start, part in {columns.start: down, rows.start: across}.items():
-            self._parts[start] = self._parts[start] + part if start in self._parts else part
-
-    def total(self) -> Tensor:
-        return torch.cat([self._parts[start] for start in sorted(self._parts)])
-
-
 def places(edges: Sequence[int], side: int) -> Iterator[tuple[slice, slice]]:
     """Tiles of at most `side` rows that cover the upper triangle, and cross none of `edges`."""
     spans = []
     for start, stop in pairwise(edges):
-        step = -(-(stop - start) // -(-(stop - start) // side))
+        step = _step(stop - start, side)
         spans += [slice(top, min(top + step, stop)) for top in range(start, stop, step)]
     return ((rows, columns) for at, rows in enumerate(spans) for columns in spans[at:])
+
+
+def _step(count: int, most: int) -> int:
+    """The size of the fewest even parts."""
+    return -(-count // -(-count // most))
 
 
 @dataclass
@@ -146,22 +141,21 @@ class _Block(Pairs):
     columns: slice
 
     def compute(self, name: str) -> Array:
-        kernel, cloud = self.gram.kernel, self.gram.cloud
+        kernel, cloud, own = self.gram.kernel, self.gram.cloud, self.rows == self.columns
+        x, y = map(self.gram.rows_at, (self.rows, self.columns))
         if name == "squared_distance":
-            squared = cloud.distances(self.rows, self.columns, kernel.resolution).squared
-            return squared if kernel.resolution else _guarded(squared)
-        x, y = cloud.rows[self.rows], cloud.rows[self.columns]
+            distances = partial(cloud.distances, self.rows, self.columns, kernel.resolution)
+            squared = squared_distances(distances, x, None if own else y, cloud.centre)
+            return squared if kernel.resolution else guarded(squared)
         if name == "l1_distance":
             return torch.cdist(x, y, p=1)
         if name == "dot":
-            width = widest(x) if rounds_products() else x.dtype
-            return (_placed(self.gram, x).to(width) @ _placed(self.gram, y).to(width).T).to(x.dtype)
+            return products(self.gram.placed(x), None if own else self.gram.placed(y))
         left = name == "left_squared_norm"
         return _squared_norms(self.gram, x[:, None] if left else y[None])
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Tensor:
-        rows = self.gram.cloud.rows
-        return _checked_call(function, rows[self.rows], rows[self.columns])
+        return _checked_call(function, *map(self.gram.rows_at, (self.rows, self.columns)))
 
 
 @dataclass
@@ -173,24 +167,20 @@ class _Matched(Pairs):
     def compute(self, name: str) -> Array:
         x, y = self.x, self.y
         if name == "dot":
-            return (_placed(self.gram, x) * _placed(self.gram, y)).sum(1)
+            return (self.gram.placed(x) * self.gram.placed(y)).sum(1)
         if name.endswith("_norm"):
             return _squared_norms(self.gram, x if name == "left_squared_norm" else y)
         if x is y:
             return x.new_zeros(len(x))
-        return (x - y).abs().sum(1) if name == "l1_distance" else _guarded((x - y).square().sum(1))
+        return (x - y).abs().sum(1) if name == "l1_distance" else guarded((x - y).square().sum(1))
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Tensor:
         parts = zip(torch.split(self.x, 64), torch.split(self.y, 64), strict=True)
         return torch.cat([_checked_call(function, x, y).diagonal() for x, y in parts])
 
 
-def _placed(gram: Gram, rows: Tensor) -> Tensor:
-    return rows - gram.cloud.centre if gram.kernel.origin_free and not gram.literal else rows
-
-
 def _squared_norms(gram: Gram, rows: Tensor) -> Array:
-    return 0.0 if gram.kernel.origin_free and not gram.literal else _guarded(rows.square().sum(-1))
+    return 0.0 if gram.kernel.origin_free and not gram.literal else guarded(rows.square().sum(-1))
 
 
 def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tensor) -> Tensor:
@@ -198,26 +188,3 @@ def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tenso
     gram = torch.as_tensor(function(x.clone(), y.clone()), device=x.device, dtype=x.dtype)
     check_pairs_shape(tuple(gram.shape), len(x), len(y))
     return gram
-
-
-def _guarded(squared: Tensor) -> Tensor:
-    """A squared length, through which a root's infinite slope at 0 passes as no slope."""
-    return _Guard.apply(squared) if squared.requires_grad else squared
-
-
-class _Guard(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, squared: Tensor) -> Tensor:
-        context.save_for_backward(squared == 0)
-        return squared.view_as(squared)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        singular = context.saved_tensors[0] & ~gradient.isfinite()
-        if torch.is_grad_enabled() and singular.any():
-            raise ValueError(
-                "this kernel has a root of the distance, so Mercer cannot give its second "
-                "derivative where two rows coincide; use Gaussian, MultiScale or "
-                "RationalQuadratic, or drop create_graph"
-            )
-        return gradient.masked_fill(singular, 0.0)

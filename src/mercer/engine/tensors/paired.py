@@ -6,26 +6,29 @@ import torch
 from torch import Tensor
 
 from mercer.engine.paired import PairedSums, Side
-from mercer.engine.tensors.gram import Gram, Margins
+from mercer.engine.tensors.gram import Gram
 
 
-def paired_sums(of_x: Gram, of_y: Gram) -> PairedSums:
+def paired_sums(of_x: Gram, of_y: Gram, *, diagonals: bool) -> PairedSums:
     """What `engine.paired.paired_sums` gives, as tensors that autograd can see through."""
 
-    def add(rows: slice, columns: slice) -> tuple[Tensor, Tensor, Tensor]:
-        left, right = of_x.tile(rows, columns), of_y.tile(rows, columns)
-        k, m = left.flatten(), right.flatten()
-        return (
-            torch.stack([k @ m, k @ k, m @ m]),
-            torch.stack([left.sum(1), right.sum(1)], 1),
-            torch.stack([left.sum(0), right.sum(0)], 1),
-        )
+    def add(rows: slice, columns: slice) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+        tiles = of_x.tile(rows, columns), of_y.tile(rows, columns)
+        k, m = (tile.flatten() for tile in tiles)
+        down = [tile.sum(0) for tile in tiles] if rows != columns else []
+        return [k @ m, k @ k, m @ m], [tile.sum(1) for tile in tiles], down
 
-    totals, margins = [], Margins()
+    totals: list[Any] = [0.0, 0.0, 0.0]
+    margins: list[dict[int, Any]] = [dict.fromkeys(of_x.parts, 0.0) for _ in range(2)]
     for (products, across, down), rows, columns in of_x.map(add):
-        totals.append(products if rows == columns else 2 * products)
-        margins.add(across, down, rows, columns)
-    xy, xx, yy = torch.stack(totals).sum(0)
-    sides: list[Any] = [of_x.diagonal(), of_y.diagonal()]
-    sums: list[Any] = [xy, xx, yy, *map(Side, margins.total().T, sides)]
-    return PairedSums(*sums)
+        factor = 1 if rows == columns else 2
+        totals = [total + factor * part for total, part in zip(totals, products, strict=True)]
+        for span, sums in (rows, across), (columns, down):
+            for margin, part in zip(margins, sums, strict=False):
+                margin[span.start] = margin[span.start] + part
+    sides: list[Any] = [
+        (torch.cat(list(margin.values())), gram.diagonal() if diagonals else None)
+        for margin, gram in zip(margins, (of_x, of_y), strict=True)
+    ]
+    xy, xx, yy = totals
+    return PairedSums(xy, xx, yy, Side(*sides[0]), Side(*sides[1]))
