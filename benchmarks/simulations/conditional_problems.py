@@ -31,6 +31,10 @@ def _noise(rng, z):
     return rng.normal(size=len(z))
 
 
+def _ratio(z):
+    return z[:, 0] / z[:, 1]
+
+
 def _post_nonlinear(rng, n):
     z = rng.normal(size=(n, 3))
     x, y = _index(z) + 0.5 * rng.normal(size=(2, n))
@@ -80,6 +84,12 @@ NULLS = {
     "2 columns each, heteroscedastic": _given(
         lambda r, z: z + np.exp(z[:, :1] / 2) * r.normal(size=z.shape), 2
     ),
+    "z₁ / z₂": _additive(_ratio, 2),
+    "z₁ / z₂, 3 irrelevant columns": _additive(_ratio, 5),
+    "z₁ / z₂, both uniform on [0, 1]": _additive(_ratio, 2, draw=lambda r, s: r.random(s)),
+    "1 / (z₁ − z₂)": _additive(lambda z: 1 / (z[:, 0] - z[:, 1]), 3),
+    "tan(z₁)": _additive(lambda z: np.tan(z[:, 0]), 1),
+    "log |z₁|": _additive(lambda z: np.log(np.abs(z[:, 0])), 2),
 }
 
 
@@ -107,6 +117,16 @@ def _shared_spread(rng, n):
     return *(_wave(z) + 0.5 * scale * rng.normal(size=(2, n))), z
 
 
+def _through(law, strength=4):
+    """x and y are each `law` of z and a noise, and the noises are correlated."""
+
+    def problem(rng, n):
+        z, (first, second) = rng.normal(size=(n, 2)), rng.normal(size=(2, n))
+        return law(z, first), law(z, strength / n**0.5 * first + second), z
+
+    return problem
+
+
 ALTERNATIVES = {
     "linear": _alternative(_line, 2.8),
     "linear, with z linear in 2 columns": _alternative(_line, 2.8, 2, _index),
@@ -118,4 +138,7 @@ ALTERNATIVES = {
     "a slope whose sign follows z": _alternative(
         lambda a, first, second, z: a * first * z[:, 0] + second, 4
     ),
+    "linear, and both spreads follow z": _through(lambda z, noise: np.exp(z[:, 0]) * noise),
+    "linear in the logarithms": _through(lambda z, noise: np.exp(z[:, 0] + noise)),
+    "linear, beside z₁ / z₂": _through(lambda z, noise: _ratio(z) + 0.3 * noise, strength=6),
 }

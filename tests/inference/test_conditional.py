@@ -39,6 +39,14 @@ def test_a_very_skewed_z_keeps_level_and_power(link, rng):
     assert pvalue(x[0], y[0] + 0.5 * first[0], z[0]) < 1e-4
 
 
+@pytest.mark.parametrize("name", ["z₁ / z₂", "tan(z₁)"])
+def test_a_pole_in_z_keeps_level_and_power(name, rng):
+    draws = [NULLS[name](rng, 600) for _ in range(5)]
+    assert np.median([pvalue(*rows) for rows in draws]) > 0.05
+    (x, y, z), shared = draws[0], 0.3 * rng.normal(size=600)
+    assert pvalue(x + shared, y + shared, z) < 1e-4
+
+
 def test_a_sum_of_skewed_columns_is_constant_given_them(rng):
     z = rng.lognormal(0, 2, (300, 2))
     assert pvalue(z.sum(axis=1), z @ [2, 1], z) == 1
@@ -113,7 +121,7 @@ def test_unequal_lengths_are_refused():
 
 def test_pc_finds_a_nonlinear_collider(rng):
     mercer.register_causal_learn()
-    a, b, first, second = rng.normal(size=(4, 400))
+    a, b, first, second = rng.normal(size=(4, 800))
     c = a**2 + np.sin(2 * b) + 0.3 * first
     graph = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
     assert list(map(str, graph.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]

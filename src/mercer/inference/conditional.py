@@ -13,7 +13,7 @@ from mercer.inference.paired.residuals import variable_residuals
 from mercer.inference.paired.variables import as_variable, as_variables, varying
 from mercer.inference.result import Result
 from mercer.inference.tails import simes
-from mercer.inputs import Data, Seed
+from mercer.inputs import Data, Seed, as_generator
 
 FEWEST_ROWS = 10
 
@@ -43,7 +43,7 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     >>> conditional_independence_test(x, y + 0.3 * first, z, rng=0).pvalue < 1e-6
     True
     """
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     tables = dict(zip("xy", as_variables(x, y, FEWEST_ROWS), strict=True))
     if not _is_empty(z):
         tables["z"] = as_variable(z, "z", FEWEST_ROWS, whole=True)

@@ -14,9 +14,9 @@ from mercer.inference.conditional import FEWEST_ROWS
 from mercer.inference.paired.conditioning import Conditioning
 from mercer.inference.paired.matrix import column_basis, conditional_links, marginal_links
 from mercer.inference.paired.residuals import column_residuals
-from mercer.inference.paired.variables import check_rows, varying
+from mercer.inference.paired.variables import varying
 from mercer.inference.tails import holm
-from mercer.inputs import Data, Floats, Seed, column_key
+from mercer.inputs import Data, Floats, Seed, as_generator, check_row_count, column_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -110,7 +110,7 @@ def dependence(
     >>> best.x, best.y, round(best.effect_size, 1), best.pvalue < 1e-9
     ('0', '2', 1.0, True)
     """
-    generator, targets, names = np.random.default_rng(rng), _listed(target), _listed(given)
+    generator, targets, names = as_generator(rng), _listed(target), _listed(given)
     if len(targets) > 1:
         raise TypeError(f"target must be one column's name, not {target!r}")
     read = _read(table, ignore, _listed(include), targets + names)
@@ -133,10 +133,7 @@ def dependence(
             order = generator.permutation(len(values))
             on = Conditioning(z.values[order], z.columns)
             fits = list(
-                run(
-                    lambda at: column_residuals(values[order, at], columns[at], on)[0],
-                    ranked + aims,
-                )
+                run(lambda at: column_residuals(values[order, at], columns[at], on), ranked + aims)
             )
             links = conditional_links(fits[: len(ranked)], fits[len(ranked) :], on.modulators)
         else:
@@ -150,7 +147,7 @@ def dependence(
 def _read(data: Data, ignore: Wanted, include: list[str | int], named: list[str | int]) -> Table:
     """The table, with the `named` columns in it even if they look like identifiers."""
     table = as_table(data, ignore=ignore, include=include)
-    check_rows(table, "table", FEWEST_ROWS)
+    check_row_count(len(table.values), "table", FEWEST_ROWS)
     keys = set(map(column_key, named))
     missed = [one.name for one in table.remarks.set_aside if column_key(one.name) in keys]
     return as_table(data, ignore=ignore, include=[*include, *missed]) if missed else table

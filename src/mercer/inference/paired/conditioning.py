@@ -1,9 +1,11 @@
 """Regression on z: what is left of any targets once their conditional mean is taken away."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.data.sample import Column
 from mercer.embedding.nystrom import Basis, pivoted_cholesky
@@ -13,7 +15,7 @@ from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, Scaling, levels_by_frequency
-from mercer.inference.paired.suggestions import logarithms, suggestions
+from mercer.inference.paired.suggestions import logarithms, narrowed, suggestions
 from mercer.inputs import Floats, Integers
 
 TUNING_ROWS = 2048
@@ -58,10 +60,10 @@ class Conditioning:
     def __init__(self, values: Floats, columns: Sequence[Column]) -> None:
         self._points = as_points(values, columns)
         self._cells = _cells(values)
-        self._is_discrete = self._cells.max() < len(values) / 4
+        self.is_discrete = self._cells.max() < len(values) / 4
         self._levels: Integers = np.empty((0, 2), np.intp)
         self._linear = values[:, :0]
-        if not self._is_discrete:
+        if not self.is_discrete:
             self._cells, self._levels = _many_levels(values, columns)
             numbers = values[:, [column.kind != "category" for column in columns]]
             self._points = np.column_stack([self._points, *logarithms(numbers)])
@@ -72,6 +74,17 @@ class Conditioning:
         features = histograms.features(values[:, first], 2 if len(columns) <= 3 else 1)
         self.modulators: Floats = features[:, features.any(axis=0)][:, first]
         """Functions of z of variance 1, with which a dependence may change its sign."""
+
+    def among(self, rows: NDArray[np.bool_]) -> Self:
+        """The same regression on some of the rows."""
+        if rows.all():
+            return self
+        part = copy(self)
+        part._points, part._values, part._linear, part.modulators = (
+            each[rows] for each in (self._points, self._values, self._linear, self.modulators)
+        )
+        part._cells = np.unique(self._cells[rows], return_inverse=True)[1]
+        return part
 
     def less_trend(self, values: Floats) -> Floats:
         """One column less its linear fit to z, where z has far numbers and the fit is close.
@@ -88,12 +101,13 @@ class Conditioning:
         before, after = (np.ptp(np.quantile(one[known], [0.25, 0.75])) for one in (values, left))
         return values if 2 * after > before else left * (after > DETERMINED**0.5 * before)
 
-    def fit(self, targets: Floats, *, index: Floats | None = None) -> Fit:
+    def fit(self, targets: Floats, *, index: Floats | None = None, held_out: bool = False) -> Fit:
         """Kernel ridge regression on z, and on `index`, a function of z that is known to matter.
 
-        Where z has few distinct rows, this is the mean of each.
+        Where z has few distinct rows, this is the mean of each. With `held_out`, it is the fit that
+        predicts best, and each row's residual is from the other rows.
         """
-        if self._is_discrete:
+        if self.is_discrete:
             inflation = len(targets) / (len(targets) - self._cells.max() - 1)
             return Fit(_within(targets, self._cells), np.full(targets.shape[1], inflation))
         tuned = _within(targets, self._cells)
@@ -108,7 +122,8 @@ class Conditioning:
             indicators = self._values[rows][:, columns] == levels
             design = np.hstack([*_features(points[rows], scales, landmarks), indicators])
             cells = np.unique(self._cells[rows], return_inverse=True)[1]
-            return _regress(_within(design, cells), _within(targets[rows], cells), cells.max() + 1)
+            design, own = _within(design, cells), _within(targets[rows], cells)
+            return _regress(design, own, cells.max() + 1, held_out=held_out)
 
         spans = [slice(at * n // blocks, (at + 1) * n // blocks) for at in range(blocks)]
         residuals, inflations = zip(*run(on, spans), strict=True)
@@ -130,22 +145,22 @@ def _nystrom(points: Floats, landmarks: int) -> Floats:
     return Basis.among(UNIT, candidates[order[:landmarks]]).features(points)
 
 
-def _regress(design: Floats, targets: Floats, means: int) -> Fit:
-    smoother, n = Smoother.from_features(design), len(design)
+def _regress(design: Floats, targets: Floats, means: int, *, held_out: bool) -> Fit:
+    smoother, n = Smoother.from_features(narrowed(design)), len(design)
     # Means that were taken out count against a fit's freedom, as its own leverage does.
     spare = n - means - len(smoother.values)
-    ridges = RIDGES[::2]
+    ridges, smoothing = RIDGES[::2], 1 if held_out else UNDERSMOOTHING
     kept = ridges / (smoother.values[:, None] + ridges)
     errors = smoother.errors(targets, ridges)
-    errors[UNDERSMOOTHING * ridges < ridges[spare + kept.sum(axis=0) >= (n - means) / 3].min()] = (
-        np.inf
-    )
-    best = UNDERSMOOTHING * ridges[errors.argmin(axis=0)]
+    least = ridges[spare + kept.sum(axis=0) >= (n - means) / 3].min()
+    errors[smoothing * ridges < least] = np.inf
+    best = smoothing * ridges[errors.argmin(axis=0)]
     # With R the residuals' matrix, a sum of products has variance tr R⁴, and seems to have
     # (tr R²)² / n.
     squares = (best / (smoother.values[:, None] + best)) ** 2
     inflation = n * (spare + (squares**2).sum(axis=0)) / (spare + squares.sum(axis=0)) ** 2
-    return Fit(smoother.residuals(targets, best), inflation)
+    residuals = smoother.held_out if held_out else smoother.residuals
+    return Fit(residuals(targets, best), inflation)
 
 
 def _cells(values: Floats) -> Integers:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-import numpy as np
 from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base
 
 from mercer.data.sample import Column
@@ -14,7 +13,7 @@ from mercer.inference.paired.matrix import column_basis, marginal_links
 from mercer.inference.paired.moments import conditional_pvalue
 from mercer.inference.paired.residuals import Residuals, column_residuals
 from mercer.inference.paired.variables import varying
-from mercer.inputs import Data, Floats, Seed, as_rows
+from mercer.inputs import Data, Floats, Seed, as_generator, as_rows
 
 CACHE_BYTES = 1 << 29
 
@@ -24,7 +23,7 @@ class MercerTest(CIT_Base):  # type: ignore[misc]
 
     def __init__(self, data: Data, rng: Seed = 0, **options: Data) -> None:
         rows = as_rows(data, "data", minimum=FEWEST_ROWS)
-        self.tests = ColumnTests(np.random.default_rng(rng).permutation(rows))
+        self.tests = ColumnTests(as_generator(rng).permutation(rows))
         super().__init__(data, **options)
         self.check_cache_method_consistent("mercer", NO_SPECIFIED_PARAMETERS_MSG)
 
@@ -68,4 +67,4 @@ class ColumnTests:
 
     def _fit(self, index: int, given: tuple[int, ...]) -> Residuals:
         conditioning = self._conditioning(given)
-        return column_residuals(self._rows[:, index], self._columns[index], conditioning)[0]
+        return column_residuals(self._rows[:, index], self._columns[index], conditioning)

@@ -18,7 +18,7 @@ def suggestions(points: Floats, target: Floats) -> Floats:
     steps = [(*step, column) for column in points.T for step in _steps(column, target)]
     steps.sort(key=lambda step: -step[0])
     sides = [column > edge for _, edge, column in steps[:MOST_STEPS]]
-    found = np.column_stack([_directions(points, target), *sides])
+    found = np.column_stack([_directions(narrowed(points), target), *sides])
     return np.asarray(found - found.mean(axis=0))
 
 
@@ -36,6 +36,11 @@ def logarithms(numbers: Floats) -> Iterator[Floats]:
             filled = sign * np.nan_to_num(column.astype(np.float64), nan=middle)
             logs = np.log(filled - distinct[0] + (distinct[2] - distinct[0]))
             yield (logs - logs.mean()) / logs.std()
+
+
+def narrowed(rows: Floats) -> Floats:
+    """Rows with the same dot products, and no more columns than there are rows."""
+    return np.transpose(np.linalg.qr(rows.T, mode="r")) if rows.shape[1] > len(rows) else rows
 
 
 def _directions(points: Floats, target: Floats) -> Floats:

@@ -9,7 +9,7 @@ from mercer.data.arrays import is_frame
 from mercer.data.paths import is_path
 from mercer.data.sample import Column
 from mercer.data.table import Table, as_table
-from mercer.inputs import Data, Floats, column_key, column_names, is_table
+from mercer.inputs import Data, Floats, check_row_count, column_key, column_names, is_table
 
 
 class Variable(NamedTuple):
@@ -46,7 +46,7 @@ def as_variable(
 ) -> Table:
     """Numbers, labels or a mixed table. No column is set aside if it is alone, or with `whole`."""
     if is_frame(data) and not is_table(data):
-        from mercer.data.parts import to_arrow
+        from mercer.data.frames import to_arrow
 
         data = to_arrow(data, name).rename_columns([name])
     elif not (is_frame(data) or is_path(data) or hasattr(data, "detach")):
@@ -57,14 +57,8 @@ def as_variable(
     table = as_table(data, ignore=ignore, include=kept, name=name)
     if whole and (missed := [one.name for one in table.remarks.set_aside]):
         table = as_table(data, include=missed, name=name)  # a file's names are not known before
-    check_rows(table, name, minimum)
+    check_row_count(len(table.values), name, minimum)
     return table
-
-
-def check_rows(table: Table, name: str, minimum: int) -> None:
-    """Refuse a table with too few rows."""
-    if len(table.values) < minimum:
-        raise ValueError(f"{name} has {len(table.values)} row(s), and needs at least {minimum}")
 
 
 def _with_labels_as_table(data: Data, name: str) -> Data:
