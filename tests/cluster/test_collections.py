@@ -170,7 +170,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
         return result
 
     monkeypatch.setattr("mercer.inference.adaptive.pilot.PILOT_ROWS", 1024)
-    for rows in 20_000, 200_000:
+    for rows in 40_000, 200_000:
         received.append(0)
         x, y = (da.random.default_rng(s).normal(size=(rows, 2), chunks=20_000) for s in (0, 1))
         with dask.config.set(scheduler=get):

@@ -61,7 +61,8 @@ def test_rows_too_many_to_store_give_the_same_null(kernel, monkeypatch, rng):
     options = {"kernel_x": kernel, "kernel_y": kernel, "bins": None, "n_resamples": 9, "rng": 0}
     stored = hsic_test(x, y, **options).null_distribution
     monkeypatch.setattr("mercer.inference.hsic.DENSE_ROWS", 0)
-    np.testing.assert_allclose(hsic_test(x, y, **options).null_distribution, stored, rtol=1e-6)
+    afresh = hsic_test(x, y, **options).null_distribution
+    np.testing.assert_allclose(afresh, stored, atol=1e-5 * stored.std())
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from mercer.comparison.excerpt import Excerpt
 from mercer.comparison.result import AucInterval
 from mercer.comparison.witness import FOLDS, Witness, fit_witness
 from mercer.data.hashing import hash_rows
+from mercer.engine.parallel import run
 from mercer.inference.adaptive.features import Features
 from mercer.inputs import Floats, Integers
 
@@ -41,22 +42,27 @@ def measure_effect(
     held_out = turns % 2 == 0
     most = int(np.clip(TRAINING_CELLS // values.shape[1], FEWEST_TRAINING, MOST_TRAINING))
 
-    def fit(allowed: NDArray[np.bool_]) -> Witness:
+    def draw(allowed: NDArray[np.bool_]) -> Integers:
         sides = [rng.permutation(np.flatnonzero(allowed & side))[:most] for side in (in_x, ~in_x)]
-        rows = np.concatenate(sides)
+        return np.concatenate(sides)
+
+    def fit(rows: Integers) -> Witness:
         return fit_witness(features, values[rows], in_x[rows], turns[rows] // 2 % FOLDS)
 
-    auc = interval = witness = None
     parts = [part & side for part in (held_out, ~held_out) for side in (in_x, ~in_x)]
-    if min(np.count_nonzero(np.bincount(units[part])) for part in parts) >= FEWEST_HELD_OUT:
-        witness, (of_x, of_y) = fit(~held_out), parts[:2]
-        scores = witness(values[of_x]), witness(values[of_y])
-        auc, interval = auc_with_interval(*scores, units[of_x], units[of_y])
-    if not score_rows:
-        return Effect(auc, interval, None)
-    if witness is None or min(len(x.values), len(y.values)) < 2 * most:
-        witness = fit(np.ones_like(in_x))
-    return Effect(auc, interval, [witness(x.values), witness(y.values)])
+    has_auc = min(np.count_nonzero(np.bincount(units[part])) for part in parts) >= FEWEST_HELD_OUT
+    training = [draw(~held_out)] if has_auc else []
+    # Where rows are few, those that are shown get a witness of their own, fitted to them all.
+    if score_rows and (not has_auc or min(len(x.values), len(y.values)) < 2 * most):
+        training.append(draw(np.ones_like(in_x)))
+    witnesses = list(run(fit, training))
+    auc = interval = None
+    if has_auc:
+        scores = [witnesses[0](values[part]) for part in parts[:2]]
+        auc, interval = auc_with_interval(scores[0], scores[1], units[parts[0]], units[parts[1]])
+    return Effect(
+        auc, interval, [witnesses[-1](one.values) for one in (x, y)] if score_rows else None
+    )
 
 
 def _rows_with_their_copies(values: Floats) -> Integers:

@@ -44,9 +44,12 @@ def best_of(scores: Floats, looks: int) -> Floats:
 
 def count_values(x: Floats, y: Floats) -> tuple[Floats, Integers, Integers]:
     """The distinct values of two sorted columns, and how often each has them."""
-    values = np.union1d(x, y)
-    in_x, in_y = (np.diff(np.searchsorted(side, values, "right"), prepend=0) for side in (x, y))
-    return values, in_x, in_y
+    pooled = np.concatenate([x, y])
+    order = np.argsort(pooled, kind="stable")  # one merge of the two runs
+    pooled = pooled[order]
+    lasts = np.flatnonzero(np.diff(pooled, append=np.inf))
+    in_x = np.diff(np.cumsum(order < len(x))[lasts], prepend=0)
+    return pooled[lasts], in_x, np.diff(lasts, prepend=-1) - in_x
 
 
 def blanks(x: Floats, y: Floats) -> Finding:

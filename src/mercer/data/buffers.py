@@ -18,7 +18,8 @@ def to_numpy(array: Array, dtype: type[np.number[Any]], blank: float) -> NDArray
     """An array of numbers as `dtype`, with `blank` for null."""
     if array.null_count == len(array):
         return np.full(len(array), blank, dtype)
-    array = array.cast(pa.from_numpy_dtype(dtype), safe=False)
+    kind = pa.from_numpy_dtype(dtype)
+    array = array if array.type == kind else array.cast(kind, safe=False)
     values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
     return (
         values

@@ -11,6 +11,8 @@ from mercer.data.cells import Meaning, as_label
 from mercer.inputs import Floats, Integers
 
 USUAL_BLANKS = from_texts(["NA", "N/A", "n/a", "NULL", "null", "#N/A"])
+PARSED = pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")
+TRIED_FIRST = 32
 TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -62,12 +64,12 @@ def _parsed(array: Array) -> tuple[Meaning, Floats] | None:
         found = _parsed(array.dictionary)
         places = to_numpy(array.indices, np.int64, -1)
         return found and (found[0], np.append(found[1], np.nan)[places])
-    first = _tidied(array[:32])
-    for kind in (pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+    for tidy, kind in [(False, pa.float64()), *((True, one) for one in PARSED)]:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             # A cast that fails is slow, so a few cells try it first.
-            first.cast(kind)
-            return typed_values(_tidied(array).cast(kind))
+            if len(array) > TRIED_FIRST:
+                (_tidied(array[:TRIED_FIRST]) if tidy else array[:TRIED_FIRST]).cast(kind)
+            return typed_values((_tidied(array) if tidy else array).cast(kind))
     return None
 
 

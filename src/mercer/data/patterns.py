@@ -17,7 +17,7 @@ from mercer.inputs import Floats, Integers
 MANY = 300
 """Fewer distinct cells are read sooner than the expressions below are compiled."""
 
-NUMBER = rf"(?i)^(?P<before>[^\pL\pN.]*)(?P<digits>{cells.DIGITS})(?P<after>[^\pN.]*)$"
+NUMBER = rf"(?i)^[^\pL\pN.]*{cells.DIGITS}[^\pN.]*$"
 CLOCK = (
     r"^(?P<before>(?:.*?[ T])??)(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
     r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?P<after>(?:[^\d:.,].*)?)$"
@@ -64,11 +64,14 @@ def find_patterns(array: Array) -> Patterns:
 
 
 def _numbers(texts: Array) -> tuple[Array, Floats]:
-    before, digits, after = pc.extract_regex(texts, NUMBER).flatten()
+    texts = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, NOTHING)
+    patterns = pc.replace_substring_regex(texts, f"(?i){cells.DIGITS}", "1")
+    # Trimming is quicker than capturing the digits.
+    around = set("".join(patterns.unique().drop_null().to_pylist())) - {"1"}
+    digits = pc.utf8_trim(texts, "".join(around))
     for gap in cells.GAPS:
         digits = pc.replace_substring(digits, gap, "")
-    factors = to_numpy(digits, np.float64, 1.0)
-    return pc.binary_join_element_wise(before, after, ONE), factors
+    return patterns, to_numpy(digits, np.float64, 1.0)
 
 
 def _clocks(texts: Array) -> tuple[Array, Floats]:

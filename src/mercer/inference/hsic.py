@@ -15,7 +15,7 @@ from mercer.engine.resident import kept_on_device
 from mercer.inference.permutation import check_bins, check_resamples, permutation_pvalue
 from mercer.inference.result import Result
 from mercer.inference.tails import gamma_tail
-from mercer.inputs import Data, Floats, Integers, Seed, check_choice
+from mercer.inputs import Data, Floats, Integers, Seed, as_generator, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.lookup import source_of
 
@@ -24,6 +24,9 @@ FEWEST_BINS, MOST_BINS = 16, 32
 BINS_FROM = 200
 DENSE_ROWS = 3000
 SKEWNESS_ROWS = 512
+STRIP_ROWS = 128
+# Under so many rows, threads would spend their time waiting for each other.
+THREADS_FROM = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ def hsic_test(
     check_choice(null, "null", ("permutation", "gamma"))
     check_resamples(n_resamples)
     check_bins(bins)
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     [x], [y] = kept_on_device(x, kernel=kernel_x), kept_on_device(y, kernel=kernel_y)
     kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)
     statistic, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y))
@@ -93,7 +96,7 @@ def hsic_test(
         generator.permuted(orders[1:], axis=1, out=orders[1:])
         sums = sums_by_bins(Centred(kernel_x, x), Centred(kernel_y, y), n, count, orders)
         values = sums / (n * (n - 3))
-    rounding = 1e-4 * spread + 1e-6 * abs(values[0])
+    rounding = 1e-4 * spread + 1e-5 * abs(values[0])
     pvalue = permutation_pvalue(values[0], values[1:], rounding=rounding)
     return HSICResult(statistic, pvalue, values[1:], null, *kernels, n // count)
 
@@ -113,7 +116,7 @@ def _permute_rows(
 ) -> Floats:
     """HSIC as observed, then under `count` permutations of y's rows."""
     n = len(x)
-    step = max(1, (1 << 17) // n**2)
+    step = max(1, (1 << (16 if n <= STRIP_ROWS else 22)) // n**2)
 
     def afresh(orders: Integers) -> Floats:
         sums = (paired_sums(kernel_x, x, kernel_y, y[order]) for order in orders)
@@ -127,22 +130,32 @@ def _permute_rows(
         rng.permuted(identity.repeat(min(step, count - start), axis=0), axis=1)
         for start in range(0, count, step)
     )
-    return np.concatenate([values(identity), *run(values, draws, total=-(-count // step))])
+    each = run(values, draws, total=-(-count // step)) if n >= THREADS_FROM else map(values, draws)
+    return np.concatenate([values(identity), *each])
 
 
 def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:
     """From two centred Gram matrices, the function that gives HSIC under some orders of y."""
     n = len(left)
-    doubled = np.triu(left) * (2 / (n * (n - 3)))
+    norms = [np.abs(gram).max() for gram in (left, right)]
+    unit = norms[0] * norms[1] / (n * (n - 3))
+    left, right = (left / norms[0]).astype(np.float32), (right / norms[1]).astype(np.float32)
+    tops = range(0, n, STRIP_ROWS)
+    strips = [2 * np.triu(left[top : top + STRIP_ROWS, top:]) for top in tops]
 
-    def values(orders: Integers) -> Floats:
-        total = np.zeros(len(orders))
-        for top in range(0, n, 32):
-            places = orders[:, top : top + 32, None] * n + orders[:, None, top:]
-            total += np.einsum("pij,ij->p", right.take(places), doubled[top : top + 32, top:])
-        return total
+    def together(orders: Integers) -> Floats:
+        # tr(K P L Pᵀ), for which only whole rows move.
+        moved = left.take(np.argsort(orders), axis=0), right.take(orders, axis=0)
+        return np.asarray(unit * np.einsum("pij,pji->pi", *moved).sum(axis=1, dtype=float))
 
-    return values
+    def alone(order: Integers) -> float:
+        total = 0.0
+        for top, strip in zip(tops, strips, strict=True):
+            rows = right.take(order[top : top + STRIP_ROWS], axis=0)
+            total += float(np.vdot(strip, rows.take(order[top:], axis=1, mode="wrap")))
+        return float(unit * total)
+
+    return together if n <= STRIP_ROWS else lambda orders: np.array(list(map(alone, orders)))
 
 
 def _skewness(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> float:

@@ -18,7 +18,7 @@ from mercer.inference.paired.units import find_units, less_medians
 from mercer.inference.paired.variables import Variable, as_variables, has_column, varying
 from mercer.inference.paired.views import Views
 from mercer.inference.result import Result
-from mercer.inputs import Data, Floats, Integers, Seed, check_count
+from mercer.inputs import Data, Floats, Integers, Seed, as_generator, check_count
 
 FEWEST_ROWS = 4
 MOST_RESAMPLES = 1_000_000
@@ -84,7 +84,7 @@ def independence_test(
     groups, strata = _looked_up(groups, "groups", x, y), _looked_up(strata, "strata", x, y)
     left, right = as_variables(x, y, FEWEST_ROWS, labels=named)
     check_paired(x=left.values, y=right.values)
-    rows, generator = len(left.values), np.random.default_rng(rng)
+    rows, generator = len(left.values), as_generator(rng)
     groups, strata = _numbered(groups, "groups", rows), _numbered(strata, "strata", rows)
     return judge_tables(left, right, groups, strata, n_resamples, generator)
 

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from mercer.data.pair import as_pair
 from mercer.engine.resident import kept_on_device
 from mercer.inference.adaptive.combine import combine
 from mercer.inference.adaptive.evidence import Evidence, gather_evidence
 from mercer.inference.result import Result
-from mercer.inputs import Data, Seed, check_count
+from mercer.inputs import Data, Seed, as_generator, check_count
 
 # Every view's statistic is held for every resample.
 MOST_RESAMPLES = 100_000
@@ -87,7 +85,7 @@ def two_sample_test(
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
     x, y = kept_on_device(x, y)
     pair = as_pair(x, y, groups=groups)
-    evidence = gather_evidence(pair, n_resamples, np.random.default_rng(rng))
+    evidence = gather_evidence(pair, n_resamples, as_generator(rng))
     aside = (column.name for column in pair.remarks.set_aside)
     left_out = (*aside, *pair.remarks.only_in_x, *pair.remarks.only_in_y)
     return replace(TwoSampleResult.from_evidence(evidence), left_out=left_out)

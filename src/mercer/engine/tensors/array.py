@@ -141,6 +141,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     def _numpy_einsum(self, subscripts: str, *operands: Any) -> Any:
         return self._apply(torch.einsum, *operands, first=(subscripts,))
 
+    def _numpy_sum(self, data: "DeviceArray", axis: int, dtype: Any) -> Any:
+        return DeviceArray(data.tensor.sum(axis, dtype=self._width(dtype)))
+
     def _numpy_clip(self, data: "DeviceArray", low: float, high: float, out: Any = None) -> Any:
         return _stored(DeviceArray(data.tensor.clamp(low, high)), out)
 

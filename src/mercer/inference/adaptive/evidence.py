@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice, pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mercer.data.sample import Batch, Pair
 from mercer.engine.parallel import single_blas_thread
@@ -15,7 +17,7 @@ from mercer.inference.adaptive.features import Features, Sums
 from mercer.inference.adaptive.pilot import draw_pilot
 from mercer.inference.adaptive.splits import Splits
 from mercer.inference.adaptive.views import all_views
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats, Integers, check_row_count
 
 FEWEST_ROWS = 2
 
@@ -35,10 +37,7 @@ class Evidence:
 def gather_evidence(pair: Pair, n_resamples: int, rng: np.random.Generator) -> Evidence:
     """Fit the features to a pilot, sum them over bins, and split the bins again and again."""
     for sample in pair.x, pair.y:
-        if len(sample) < FEWEST_ROWS:
-            raise ValueError(
-                f"{sample.name} has {len(sample)} row(s), and needs at least {FEWEST_ROWS}"
-            )
+        check_row_count(len(sample), sample.name, FEWEST_ROWS)
     bins = deal(pair, rng)
     sides = bins.splits(n_resamples, rng)
     if len(sides) < 2:
@@ -50,31 +49,36 @@ def gather_evidence(pair: Pair, n_resamples: int, rng: np.random.Generator) -> E
         features = Features.fit(draw_pilot([pair.x, pair.y], len(pair.columns), rng), pair.columns)
         sums = _sum_bins(pair, features, bins)
         names = [column.name for column in pair.columns]
-        return _evidence(features, sums, names, Splits(sides, sums.rows))
+        return _evidence(features, sums, names, Splits(sides, sums.rows.astype(float)))
 
 
 def _sum_bins(pair: Pair, features: Features, bins: Bins) -> Sums:
-    sides = (
+    x, y = (
         sample.reduce(partial(_sum_batch, features, dealer), partial(_add_filled, len(bins)))
         for sample, dealer in [(pair.x, bins.deal_x), (pair.y, bins.deal_y)]
     )
-    return _add(len(bins), sides)
+    # No bin has rows of both sides, so nothing is rounded here.
+    return _add(len(bins), [x, y], np.result_type(x[1].rows, y[1].rows))
 
 
-def _add(count: int, terms: Iterable[tuple[Integers, Sums]]) -> Sums:
+def _add(count: int, terms: Iterable[tuple[Integers, Sums]], dtype: DTypeLike) -> Sums:
     """The sums of all `count` bins, from sums of some of them."""
     totals: list[Floats] = []
     for filled, sums in terms:
-        totals = totals or [np.zeros((count, *part.shape[1:])) for part in sums]
-        for total, part in zip(totals, sums, strict=True):
-            for index, own in zip(filled, part, strict=True):
-                total[index] += own
+        totals = totals or [np.zeros((count, *part.shape[1:]), dtype) for part in sums]
+        gaps = np.flatnonzero(np.diff(filled) > 1) + 1
+        for start, stop in pairwise([0, *gaps, len(filled)]):
+            for total, part in zip(totals, sums, strict=True):
+                total[filled[start] : filled[stop - 1] + 1] += part[start:stop]
     return Sums(*totals)
 
 
 def _add_filled(count: int, terms: Iterable[tuple[Integers, Sums]]) -> tuple[Integers, Sums]:
     """`_add` without the empty bins, which a cluster need not send."""
-    sums = _add(count, terms)
+    first = list(islice(terms := iter(terms), 2))
+    if len(first) == 1:
+        return first[0]
+    sums = _add(count, chain(first, terms), np.float64)
     filled = np.flatnonzero(sums.rows)
     return filled, Sums(*(part[filled] for part in sums))
 

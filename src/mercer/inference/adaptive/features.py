@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mercer.data.sample import Column
-from mercer.engine.landmarks import gaussian_ladder, squared_distances, tiles
+from mercer.engine.landmarks import distance_factors, gaussian_ladder, squared_distances, tiles
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.products import Products
 from mercer.inference.adaptive.scaling import Scaling
@@ -63,31 +63,37 @@ class Features:
         """Sum over rows whose `bins` ascend from 0 without gaps."""
         count, bandwidths = int(bins[-1]) + 1, self.kernels.bandwidths
         points = self.scaling(values)
-        coordinates = np.zeros((count, points.shape[1]), np.float32)
+        terms = self.products.terms(points)
+        left, right = distance_factors(points, self.kernels.landmarks)
+        linear = np.concatenate([points, np.square(terms).T], axis=1)
+        plain = np.zeros((count, linear.shape[1]), np.float32)
+        crossed = np.zeros((count, len(self.products.columns)), np.float32)
         kernels = np.zeros((count, len(bandwidths), len(self.kernels.landmarks)), np.float32)
-        products = np.zeros((count, len(self.products.columns)), np.float32)
         isolation = np.empty(len(points), np.float32)
         for tile in tiles(bins):
-            own = points[tile.rows]
-            coordinates[tile.bins] += tile.sums(own)
-            products[tile.bins] += tile.sums(self.products(own))
-            squared = squared_distances(own, self.kernels.landmarks)
+            plain[tile.bins] += tile.sums(linear[tile.rows])
+            crossed[tile.bins] += tile.sums(self.products.crossed(terms[:, tile.rows]).T)
+            squared = (left[tile.rows] @ right).astype(np.float32, copy=False)
+            isolation[tile.rows] = _isolation(squared, self.kernels)
             for rung, kernel in enumerate(gaussian_ladder(squared, bandwidths)):
                 # Uncentred, float32 sums have a bias that 10⁸ nearly equal rows would show.
                 kernels[tile.bins, rung] += tile.sums(kernel - self.kernels.spectra[rung].mean)
-            isolation[tile.rows] = _isolation(squared, self.kernels)
+        coordinates, squares = np.split(plain, [points.shape[1]], axis=1)
         return Sums(
             np.bincount(bins).astype(np.float32),
             coordinates,
             kernels,
-            products,
+            self.products.combine(crossed, squares),
             self.columns.counts(values, bins),
             self.summary_cells.counts(self.summaries(points, isolation), bins),
         )
 
 
 def _isolation(squared: Floats, kernels: KernelFeatures) -> Floats:
-    """The squared distance to the nearest landmark other than the row itself. Spoils `squared`."""
-    squared[squared < 1e-3 * min(kernels.bandwidths, default=1) ** 2] = 1e9
+    """The squared distance to the nearest landmark other than the row itself."""
+    least = 1e-3 * min(kernels.bandwidths, default=1) ** 2
     nearest: Floats = squared[np.arange(len(squared)), squared.argmin(1)]
+    if nearest.min() < least:
+        squared = squared + (squared < least) * np.float32(1e9)
+        nearest = squared[np.arange(len(squared)), squared.argmin(1)]
     return nearest

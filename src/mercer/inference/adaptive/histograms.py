@@ -13,6 +13,7 @@ from mercer.inference.adaptive.scaling import levels_by_frequency
 from mercer.inputs import Floats, Integers
 
 ROWS_TO_SPOT_A_MODE = 2048
+COMPARISONS, COUNTS = 1 << 21, 1 << 16
 SMOOTH = 12
 """How many smooth functions of the rank a column has: location, spread, then cosines."""
 
@@ -69,7 +70,8 @@ class Histograms:
         is_blank = np.arange(self.shares.shape[1]) == self.shares.shape[1] - 1
         standard = (is_blank - blank) * (blank > 0) / np.sqrt(blank * (1 - blank) + 1e-12)
         table = np.dstack([standard.astype(np.float32), self.smooth[:, :, :count]])
-        features: Floats = table[np.arange(len(table)), self.cells(values).T]
+        places = self.cells(values).T + np.arange(len(table)) * table.shape[1]
+        features: Floats = table.reshape(-1, table.shape[2]).take(places, axis=0)
         return features
 
 
@@ -106,16 +108,24 @@ def _cells(values: Floats, knots: Floats, places: dict[int, Floats]) -> Integers
         by_column[index] = numbers[np.nan_to_num(by_column[index], nan=-1).astype(np.intp)]
     # Counting the knots below vectorises, and beats a binary search several times over.
     cells = np.zeros(by_column.shape, np.uint8, like=by_column)
-    for knot in knots:
-        cells += (by_column > knot[:, None]).view(np.uint8)
+    step = max(1, COMPARISONS // (len(knots) * len(values) + 1))
+    for start in range(0, len(cells), step):
+        own = slice(start, start + step)
+        above = (by_column[own] > knots[:, own, None]).view(np.uint8)
+        cells[own] = np.sum(above, axis=0, dtype=np.uint8)
     cells[np.isnan(by_column)] = len(knots) + 1
     return cells
 
 
 def _count(cells: Integers, bins: Integers, size: int) -> Floats:
-    shape = int(bins[-1]) + 1, len(cells), size
-    slots = (bins * len(cells) + np.arange(len(cells))[:, None]) * size + cells
-    return np.bincount(slots.ravel(), minlength=np.prod(shape)).astype(np.float32).reshape(shape)
+    counts = np.empty((int(bins[-1]) + 1, len(cells), size), np.float32)
+    step = max(1, COUNTS // max(len(counts) * size, len(bins)))
+    for start in range(0, len(cells), step):
+        own = counts[:, start : start + step]
+        slots = (bins * own.shape[1] + np.arange(own.shape[1])[:, None]) * size
+        slots = (slots + cells[start : start + step]).ravel()
+        own[...] = np.bincount(slots, minlength=own.size).reshape(own.shape)
+    return counts
 
 
 def _smooth_basis(shares: Floats) -> Floats:

@@ -20,7 +20,7 @@ class Products:
     square. The most correlated pairs are kept, and squares only where they plainly matter.
     """
 
-    coordinates: Integers
+    linear: Integers
     squared: Integers
     centres: Floats
     scales: Floats
@@ -52,14 +52,29 @@ class Products:
             kept = np.sort(kept[np.argpartition(-strength[kept], MOST_PRODUCTS)[:MOST_PRODUCTS]])
         left, right = left[kept], right[kept]
         columns = np.sort(np.column_stack([owners[left], owners[right]]))
-        fitted = centres, scales, left, right, correlations[left, right, None]
-        return cls(coordinates, squared, *fitted, columns)
+        used = np.union1d(np.arange(len(coordinates)), np.append(left, right))
+        squared = squared[used[len(coordinates) :] - len(coordinates)]
+        pairs = np.searchsorted(used, left), np.searchsorted(used, right), correlations[left, right]
+        return cls(coordinates, squared, centres[used], scales[used], *pairs, columns)
 
     def __call__(self, points: Floats) -> Floats:
         """Rows × products."""
-        terms = (_terms(points, self.coordinates, self.squared) - self.centres) / self.scales
-        a, b = terms[self.left], terms[self.right]
-        return (a * b - (a * a + b * b) * (self.correlations / 2)).T
+        terms = self.terms(points)
+        return self.combine(self.crossed(terms).T, terms.T**2)
+
+    def terms(self, points: Floats) -> Floats:
+        """Terms × rows."""
+        return (_terms(points, self.linear, self.squared) - self.centres) / self.scales
+
+    def crossed(self, terms: Floats) -> Floats:
+        """Each ab, products × rows."""
+        crossed = terms[self.left]
+        crossed *= terms[self.right]
+        return crossed
+
+    def combine(self, crossed: Floats, squares: Floats) -> Floats:
+        """Rows × products, from each row's ab and each term's square, or from sums of those."""
+        return crossed - (squares[:, self.left] + squares[:, self.right]) * (self.correlations / 2)
 
 
 def _terms(points: Floats, coordinates: Integers, squared: Integers) -> Floats:

@@ -24,7 +24,7 @@ class Splits:
         The unit is such that `excess` has the feature's own variance when rows are independent.
         """
         total = self.rows.sum()
-        centred = sums.T - sums.sum(0)[:, None] * (self.rows / total)
+        centred = sums.T - sums.sum(0, dtype=float)[:, None] * (self.rows / total)
         centred /= np.sqrt(total * self._share * (1 - self._share))
         return np.ascontiguousarray(centred, dtype=np.float32)
 

@@ -14,6 +14,10 @@ from mercer.inputs import Floats, Integers
 Map: TypeAlias = Callable[[Floats], Floats]
 BLOCK_ITEMS = 4096
 MOST_SINGLY = MOST_BINS**2
+GATHERED_CELLS = 1 << 17
+TASK_CELLS = 1 << 22
+# A product of fewer permutations with the bins' sums spends its time reading those sums.
+FEWEST_DRAWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,8 @@ class Crossing:
     """For x and for y, the sums of each feature's second and fourth powers."""
     free: int
     """The items, less the means that were taken from them."""
+    fewest: int = 16
+    """How many permutations are worth drawing at once."""
 
 
 def cross(units: Units, map_x: Map, map_y: Map, rng: np.random.Generator) -> Crossing:
@@ -48,10 +54,16 @@ def _by_units(units: Units, map_x: Map, map_y: Map) -> Crossing:
 
     def draw(count: int, rng: np.random.Generator | None) -> Floats:
         keys = np.zeros((count, 1)) if rng is None else rng.random((count, len(strata)))
-        orders = np.argsort(strata + keys, kind="stable")
-        if left.shape[2] < right.shape[2]:  # either side may move, and the narrower is quicker
-            return _flat(left[orders]).mT @ _flat(right)
-        return _flat(left).T @ _flat(right[orders])
+        orders = np.argsort(strata + keys, kind=None if rng else "stable")
+        sums = np.empty((count, left.shape[2], right.shape[2]), np.float32)
+        step = max(1, GATHERED_CELLS // min(left.size, right.size))
+        for start in range(0, count, step):
+            some, out = orders[start : start + step], sums[start : start + step]
+            if left.size < right.size:  # either side may move, and the narrower is quicker
+                np.matmul(_flat(left.take(some, axis=0)).mT, _flat(right), out=out)
+            else:
+                np.matmul(_flat(left).T, _flat(right.take(some, axis=0)), out=out)
+        return sums
 
     return Crossing(
         draw, (_powers(left), _powers(right)), (len(strata) - len(sizes)) * left.shape[1]
@@ -61,20 +73,28 @@ def _by_units(units: Units, map_x: Map, map_y: Map) -> Crossing:
 def _by_bins(units: Units, map_x: Map, map_y: Map, lots: list[Integers]) -> Crossing:
     """Keep the sums for each bin of x with each bin of y. A permutation adds up some of them."""
 
-    def multiply(block: tuple[int, Integers]) -> tuple[int, Floats, Floats, Floats]:
+    def multiply(left: Floats, right: Floats) -> Iterator[Floats]:
+        step = max(1, TASK_CELLS // (len(right) * p * q))
+        return run(lambda at: left[at : at + step, None].mT @ right, range(0, len(left), step))
+
+    def read(block: tuple[int, Integers]) -> tuple[int, Floats, Floats, list[Floats], list[Floats]]:
         start, items = block
         left, right = _features(units.x, map_x, items), _features(units.y, map_y, items)
         left -= left.mean(axis=0)
         right -= right.mean(axis=0)
-        return start, left.mT[:, None] @ right, _powers(left), _powers(right)
+        # Large products do not wait in a queue. They are made in parts, as they are added.
+        ready = list(multiply(left, right)) if len(left) ** 2 * p * q <= TASK_CELLS else []
+        return start, left, right, ready, [_powers(left), _powers(right)]
 
     starts = np.cumsum([0, *(len(lot) ** 2 for lot in lots)])
     p, q = map_x(units.x.values[:1]).shape[1], map_y(units.y.values[:1]).shape[1]
     table, powers = np.zeros((starts[-1], p, q), np.float32), (np.zeros((2, p)), np.zeros((2, q)))
-    for start, sums, of_x, of_y in run(multiply, list(_blocks(lots, starts))):
-        table[start : start + len(sums) ** 2] += sums.reshape(-1, p, q)
-        powers[0][:] += of_x
-        powers[1][:] += of_y
+    for start, left, right, ready, own in run(read, list(_blocks(lots, starts))):
+        for sums in ready or multiply(left, right):
+            table[start : start + len(sums) * len(right)] += sums.reshape(-1, p, q)
+            start += len(sums) * len(right)
+        for total, part in zip(powers, own, strict=True):
+            total += part
 
     def draw(count: int, rng: np.random.Generator | None) -> Floats:
         chosen = np.zeros((count, len(table)), np.float32)
@@ -84,7 +104,7 @@ def _by_bins(units: Units, map_x: Map, map_y: Map, lots: list[Integers]) -> Cros
             np.put_along_axis(chosen, start + own * len(lot) + partners, 1, axis=1)
         return (chosen @ table.reshape(len(table), p * q)).reshape(count, p, q)
 
-    return Crossing(draw, powers, sum(lot[1:].size for lot in lots))
+    return Crossing(draw, powers, sum(lot[1:].size for lot in lots), FEWEST_DRAWS)
 
 
 def _blocks(lots: list[Integers], starts: Integers) -> Iterator[tuple[int, Integers]]:

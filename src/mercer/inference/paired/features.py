@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mercer.data.sample import Column
+from mercer.engine.landmarks import gaussian_ladder, squared_distances
 from mercer.inference.adaptive.histograms import Histograms
 from mercer.inference.adaptive.scaling import Scaling
 from mercer.inference.adaptive.spectral import COVARIANCE_ROWS, KernelFeatures
@@ -41,7 +42,7 @@ class Components:
 
     scaling: Scaling
     kernels: KernelFeatures
-    axes: Floats
+    axes: Floats  # bandwidths × landmarks × components
 
     @classmethod
     def fit(cls, pilot: Floats, columns: Sequence[Column], count: int) -> Self:
@@ -49,22 +50,28 @@ class Components:
         scaling = Scaling.fit(pilot, columns)
         points = scaling(pilot[:COVARIANCE_ROWS])
         kernels = KernelFeatures.fit(points, landmarks=LANDMARKS)
-        stacked = _stacked(kernels, points).astype(np.float64)
+        leading = [each[:, :COMPONENTS] for each in kernels.components(points)]
+        stacked = np.hstack([points[:, :0], *leading], dtype=np.float64)
         if len(stacked) < stacked.shape[1]:
             variances, left = np.linalg.eigh(stacked @ stacked.T / len(stacked))
             axes = stacked.T @ left
         else:
             variances, axes = np.linalg.eigh(stacked.T @ stacked / len(stacked))
         axes = axes[:, np.flatnonzero(variances > 1e-5)[::-1][:count]]
-        return cls(scaling, kernels, (axes / (stacked @ axes).std(axis=0)).astype(np.float32))
+        axes /= (stacked @ axes).std(axis=0)
+        parts = np.split(axes, np.cumsum([each.shape[1] for each in leading], dtype=int))
+        folded = np.empty((len(leading), len(kernels.landmarks), axes.shape[1]), np.float32)
+        for out, spectrum, part in zip(folded, kernels.spectra, parts, strict=False):
+            out[...] = spectrum.basis[:, :COMPONENTS] @ part
+        return cls(scaling, kernels, folded)
 
     def __call__(self, values: Floats) -> Floats:
-        return _stacked(self.kernels, self.scaling(values)) @ self.axes
-
-
-def _stacked(kernels: KernelFeatures, points: Floats) -> Floats:
-    leading = [each[:, :COMPONENTS] for each in kernels.components(points)]
-    return np.hstack([points[:, :0], *leading])
+        squared = squared_distances(self.scaling(values), self.kernels.landmarks)
+        ladder = gaussian_ladder(squared, self.kernels.bandwidths)
+        total = np.zeros((len(values), self.axes.shape[2]), np.float32)
+        for kernel, spectrum, axes in zip(ladder, self.kernels.spectra, self.axes, strict=True):
+            total += (kernel - spectrum.mean) @ axes
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +88,7 @@ class Features:
     def fit(cls, pilot: Floats, columns: Sequence[Column], name: str, smooth: int) -> Self:
         """Fit to rows in random order. A column gets `smooth` functions of its rank."""
         components = Components.fit(pilot, columns, min(COMPONENTS, len(pilot) // 2))
-        count, blanks = components.axes.shape[1], int(np.isnan(pilot).any())
+        count, blanks = components.axes.shape[2], int(np.isnan(pilot).any())
         size, width = blanks + smooth, len(columns)
         names = [f"column {one.name!r} of {name}" for one in columns] if width > 1 else [name]
         ends = sorted({min(end, count) for end in (2, 4, 8, 16, 32, COMPONENTS)})

@@ -14,6 +14,7 @@ from mercer.inference.paired.features import Part
 from mercer.inputs import Floats
 
 CHUNK_CELLS = 1 << 20
+LARGEST_EXPONENT = 60
 # Trends are few among the views, and the commonest dependence. This is their share of the level.
 TRENDS = 0.3
 
@@ -35,17 +36,20 @@ class Views:
     def families(self, n_resamples: int, rng: np.random.Generator) -> list[Family]:
         """Each view's statistic as observed, and under random permutations."""
 
-        def statistics(task: tuple[int, np.random.Generator | None]) -> list[Floats]:
-            scores = self._crossing.draw(*task)
-            scores *= self._to_scores
-            squares = np.ascontiguousarray(np.square(scores, out=scores).transpose(1, 2, 0))
-            return [block.statistics(squares) for block in self._blocks]
+        def statistics(task: tuple[int, np.random.Generator | None]) -> Floats:
+            drawn, found = self._crossing.draw(*task), []
+            for scores in np.array_split(drawn, min(len(drawn), -(-drawn.size // CHUNK_CELLS))):
+                scores *= self._to_scores
+                squares = np.square(scores, out=scores)
+                found.append(np.vstack([block.statistics(squares) for block in self._blocks]))
+            return np.hstack(found)
 
-        step = max(16, min(256, CHUNK_CELLS // self._to_scores.size))
+        step = max(self._crossing.fewest, min(256, CHUNK_CELLS // self._to_scores.size))
         counts = np.diff([*range(0, n_resamples, step), n_resamples])
         generators = map(np.random.default_rng, rng.integers(1 << 63, size=len(counts)))
         chunks = run(statistics, [(1, None), *zip(counts, generators, strict=True)])
-        views = [np.hstack(each) for each in zip(*chunks, strict=True)]
+        ends = np.cumsum([len(block.spans) for block in self._blocks])
+        views = np.split(np.hstack(list(chunks)), ends[:-1])
         trends = [
             each[0]
             for each, block in zip(views, self._blocks, strict=True)
@@ -58,12 +62,13 @@ class Views:
 
     def strongest(self) -> tuple[float, str]:
         """The effect size between the two sets of features that show most evidence; their names."""
-        scores = self._crossing.draw(1, None)[0, :, :, None] * self._to_scores[:, :, None]
-        each = [block.evidence(scores**2).max(axis=(1, 3, 4)) for block in self._blocks]
+        scores = self._crossing.draw(1, None) * self._to_scores
+        each = [block.evidence(scores**2).max(axis=(0, 2)) for block in self._blocks]
         best = int(np.argmax([logs.max() - np.log(logs.size) for logs in each]))
-        block, (a, b) = self._blocks[best], np.unravel_index(each[best].argmax(), each[best].shape)
-        x, y = block.x.features(int(a)), block.y.features(int(b))
-        correlations = scores[x, y, 0] / self._free**0.5
+        block = self._blocks[best]
+        a, b = divmod(int(each[best].argmax()), len(block.y.names))
+        x, y = block.x.features(a), block.y.features(b)
+        correlations = scores[0, x, y] / self._free**0.5
         kurtoses = self._kurtoses[0][x], self._kurtoses[1][y]
         effect = effect_size(correlations, kurtoses, self._free, tried=each[best].size)
         return float(effect), f"{block.x.names[a]} and {block.y.names[b]}"
@@ -74,30 +79,43 @@ class Block:
 
     def __init__(self, x: Part, y: Part, live: NDArray[np.bool_]) -> None:
         self.x, self.y = x, y
-        self._spans = _indicators(x.spans, x.size), _indicators(y.spans, y.size)
-        degrees = np.maximum(self._sums(live[:, :, None].astype(np.float32)), 1e-3)
+        self.spans = np.kron(_indicators(x.spans, x.size), _indicators(y.spans, y.size))
+        degrees = np.maximum(self._sums(live[None].astype(np.float32)), 1e-3)
         # Expect the least dependence that so many scores could reveal.
         spread = (6 + 3 * np.sqrt(2 * degrees)) / degrees
         self._slopes, self._offsets = spread / (1 + spread) / 2, -degrees / 2 * np.log1p(spread)
 
     def evidence(self, squares: Floats) -> Floats:
-        """Log Bayes factors: x's sets × their spans × y's sets × their spans × resamples."""
-        return np.asarray(self._sums(squares) * self._slopes + self._offsets)
+        """Log Bayes factors: views × pairs of sets × resamples."""
+        logs = self._sums(squares)
+        logs *= self._slopes
+        logs += self._offsets
+        return logs
 
     def statistics(self, squares: Floats) -> Floats:
         """Views × resamples. Of many pairs of sets, a few are expected to be dependent."""
         logs = self.evidence(squares)
-        if (pairs := len(self.x.names) * len(self.y.names)) > 1:
-            logs -= 0.75 * np.float32(np.log(pairs))
-            logs = np.maximum(logs, 0) + np.log1p(np.exp(-np.minimum(np.abs(logs), 60)))
-        return np.asarray(logs.sum(axis=(0, 2)).reshape(-1, squares.shape[2]))
+        if (pairs := logs.shape[1]) == 1:
+            return logs[:, 0]
+        logs -= 0.75 * np.float32(np.log(pairs))
+        # Σ log(1 + eˡ), in which a large l is its own term.
+        beyond = 0.0
+        if logs.max() > LARGEST_EXPONENT:
+            beyond = np.clip(logs - LARGEST_EXPONENT, 0, np.inf).sum(axis=1)
+            np.clip(logs, -np.inf, LARGEST_EXPONENT, out=logs)
+        return np.asarray(np.log1p(np.exp(logs, out=logs), out=logs).sum(axis=1) + beyond)
 
     def _sums(self, squares: Floats) -> Floats:
-        x, y = self.x, self.y
-        own = squares[x.start :, y.start :][: len(x.names) * x.size, : len(y.names) * y.size]
-        own = self._spans[1] @ own.reshape(len(x.names), x.size, len(y.names), y.size, -1)
-        sums = self._spans[0] @ own.reshape(*own.shape[:2], -1)
-        return sums.reshape(len(own), -1, *own.shape[2:])
+        """From resamples × x's features × y's, to views × pairs of sets × resamples."""
+        x, y, count = self.x, self.y, len(squares)
+        own = squares[:, x.start :, y.start :][:, : len(x.names) * x.size, : len(y.names) * y.size]
+        own = own.reshape(count, len(x.names), x.size, len(y.names), y.size)
+        # NumPy is quick where the longer axis is last in memory.
+        if count < len(x.names) * len(y.names):
+            sums = np.tensordot(self.spans.reshape(-1, x.size, y.size), own, ((1, 2), (2, 4)))
+            return sums.reshape(len(sums), count, -1).mT
+        sums = self.spans @ own.transpose(2, 4, 1, 3, 0).reshape(x.size * y.size, -1)
+        return sums.reshape(len(sums), -1, count)
 
 
 def _indicators(spans: Sequence[slice], size: int) -> Floats:
