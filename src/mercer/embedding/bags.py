@@ -36,11 +36,21 @@ class Bags:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
+    def centred(self) -> tuple["Bags", Floats]:
+        """Each bag less its own mean, and the means."""
+        starts, sizes = self.edges[:-1], self.sizes
+        # From its first row, a bag's constant column comes to exactly 0.
+        rows = np.subtract(self.rows, self.rows[starts].repeat(sizes, axis=0), dtype=np.float64)
+        means = np.add.reduceat(rows, starts) / sizes[:, None]
+        rows -= means.repeat(sizes, axis=0)
+        return Bags(rows, self.edges, self.columns), means + self.rows[starts]
+
     def take(self, positions: Integers) -> "Bags":
         """The bags at `positions`."""
-        return _joined(
-            [self.rows[slice(*self.edges[at : at + 2])] for at in positions], self.columns
-        )
+        sizes = self.sizes[positions]
+        edges = np.append(0, sizes.cumsum())
+        rows = np.arange(edges[-1]) + np.repeat(self.edges[positions] - edges[:-1], sizes)
+        return Bags(self.rows.take(rows, axis=0), edges, self.columns)
 
 
 def as_bags(bags: Data, *, columns: Names = None) -> Bags:
@@ -64,7 +74,8 @@ def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     rows = {name: as_rows(bag, name, columns=columns) for name, bag in rows.items()}
     for neighbours in pairwise(rows.items()):
         check_same_width(dict(neighbours))
-    return _joined(list(rows.values()), columns)
+    checked = list(rows.values())
+    return Bags(np.concatenate(checked), np.cumsum([0, *map(len, checked)]), columns)
 
 
 def _checked_together(bags: list[Data], columns: Names) -> Bags | None:
@@ -74,16 +85,12 @@ def _checked_together(bags: list[Data], columns: Names) -> Bags | None:
     elif all(type(bag) is type(bags[0]) and is_table(bag) for bag in bags):
         import narwhals
 
-        frames = [narwhals.from_native(bag, eager_only=True) for bag in bags]
-        whole = narwhals.concat(frames).to_native()
+        library = narwhals.get_native_namespace(bags[0])
+        whole = (getattr(library, "concat", None) or library.concat_tables)(bags)
     else:
         return None
     joined = Bags(as_rows(whole, "bags", columns=columns), np.cumsum([0, *map(len, bags)]), columns)
     return joined if joined.sizes.all() else None
-
-
-def _joined(bags: list[Floats], columns: Names) -> Bags:
-    return Bags(np.concatenate(bags), np.cumsum([0, *map(len, bags)]), columns)
 
 
 class SplitBags(NamedTuple):
@@ -121,24 +128,28 @@ def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
             f"table must be a pandas, Polars or Arrow table in memory, not {type(table).__name__}"
         )
     keys, places = _distinct(frame, by, "by")
-    order = np.argsort(places, kind="stable")
-    edges = np.cumsum([0, *np.bincount(places)])
     y = None
     if target is not None:
         values, codes = _distinct(frame, target, "target")
-        firsts = codes[order[edges[:-1]]]
+        firsts = codes[_first_rows(places)]
         if len(mixed := places[codes != firsts[places]]):
             raise ValueError(
                 f"target {target!r} has several values where {by!r} is "
                 f"{keys.tolist()[mixed[0]]!r}; a bag needs one, such as their mean"
             )
         y = values[firsts]
-    rest = frame.drop([name for name in frame.columns if name in (by, target)])[order]
-    return SplitBags([rest[a:b].to_native() for a, b in pairwise(edges.tolist())], keys, y)
+    rest = frame.drop([name for name in frame.columns if name in (by, target)])
+    if rest.implementation.is_pandas():  # whose slices cost several times what its groups do
+        return SplitBags([bag for _, bag in rest.to_native().groupby(places)], keys, y)
+    ordered = rest[np.argsort(places, kind="stable")].to_native()
+    edges = np.cumsum([0, *np.bincount(places)])
+    return SplitBags([ordered[a:b] for a, b in pairwise(edges.tolist())], keys, y)
 
 
 def _distinct(frame: Any, column: str, argument: str) -> tuple[NDArray[Any], Integers]:
     """A column's values in order of appearance, and the place of each row's among them."""
+    import pyarrow
+
     if not isinstance(column, Hashable):
         raise TypeError(
             f"{argument} must be the name of one column, not a {type(column).__name__}; "
@@ -153,6 +164,14 @@ def _distinct(frame: Any, column: str, argument: str) -> tuple[NDArray[Any], Int
         raise ValueError(
             f"column {column!r} is blank at row {blank[0]}; drop that row or fill it in"
         )
-    seen: dict[Any, int] = {}
-    places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
-    return values[np.unique(places, return_index=True)[1]], places
+    if values.dtype.kind in "iu":
+        places = pyarrow.array(values).dictionary_encode().indices.to_numpy()
+    else:
+        seen: dict[Any, int] = {}
+        places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
+    return values[_first_rows(places)], places
+
+
+def _first_rows(places: Integers) -> Integers:
+    """Where each of 0, 1, 2, ... first appears, as they do in that order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 
-from mercer.embedding.nystrom import Basis, solve_lower
-from mercer.embedding.smoother import spectrum
+from mercer.embedding.nystrom import pivoted_cholesky, solve_lower
 from mercer.embedding.spread import subsample
-from mercer.engine.reductions import product
+from mercer.engine.reductions import matrix, product
 from mercer.inputs import Data, Floats, Names, as_rows, check_count, check_same_width, column_names
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 
@@ -32,14 +32,15 @@ class FeatureMap:
     @classmethod
     def fit(cls, kernel: Kernel, candidates: Floats, rank: int) -> Self:
         """The principal components of Nyström's features on checked rows."""
-        basis = Basis.among(kernel, candidates)
-        features = basis.features(candidates)
+        gram = matrix(kernel, candidates)
+        features, order = pivoted_cholesky(gram)
+        count = features.shape[1]
         squares = features.T @ features / len(candidates)
-        values, vectors = (
-            part[..., ::-1][..., :rank] for part in spectrum(squares, squares.trace())
-        )
-        projection = solve_lower(basis.factor, vectors, transposed=True)
-        return cls(kernel, values, basis.landmarks, projection)
+        leading = [max(0, count - rank), count - 1]
+        values, vectors = linalg.eigh(squares, subset_by_index=leading, check_finite=False)
+        kept = np.flatnonzero((values > 1e-15 * squares.trace()) & (gram.trace() > 0))[::-1]
+        projection = solve_lower(features[:count], vectors[:, kept], transposed=True)
+        return cls(kernel, values[kept], candidates[order[:count]].astype(np.float64), projection)
 
     def __call__(self, x: Data) -> Floats:
         rows = as_rows(x, "x", columns=self.columns)

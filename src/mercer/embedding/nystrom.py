@@ -17,6 +17,7 @@ from mercer.kernels.base import Kernel, check_values
 BLOCK_ROWS, TILE_LANDMARKS = 2048, 128
 # A row whose features lie this close to the others' span, in squared distance, adds nothing.
 NEGLIGIBLE = 1e-13
+FARTHEST = 1e140
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,11 @@ class Basis:
 
     def sums(self, x: Floats, y: Floats, weights: Floats | None = None) -> Sums:
         """The sums over these rows. Subtract a rough mean from `y` first, if it is far from 0."""
+        if not 1 / FARTHEST < (size := self.factor[0, 0] ** 2) < FARTHEST:
+            raise ValueError(
+                f"kernel {self.kernel!r} has values near {size:.0e} on these rows, whose squares "
+                "float64 cannot sum; rescale the rows"
+            )
         gram = Gram(self.kernel, self.landmarks, x)
         rank, first = len(self.landmarks), len(self.head)
 

@@ -19,6 +19,7 @@ from mercer.engine.reductions import matrix, product
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import central_row, squared_norms
+from mercer.kernels.formulas import Linear
 
 Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
@@ -34,7 +35,7 @@ OUTER_ROWS, INNER_ROWS = 1024, 3072
 
 @dataclass(frozen=True, eq=False)
 class RidgeFit:
-    """The function a ↦ k(a, centres) @ coefficients + intercept."""
+    """The function a ↦ (k(a, centres) @ coefficients + intercept) × units."""
 
     kernel: Kernel
     centres: Floats = field(repr=False)
@@ -47,10 +48,12 @@ class RidgeFit:
     """The degrees of freedom, which are the hat matrix's trace, if λ was chosen."""
     factors: Sequence[Floats] = field(repr=False)
     """Lower triangles whose product T has T Tᵀ equal to the system's matrix."""
+    units: Floats | float = 1.0
 
     def __call__(self, x: Floats) -> Floats:
         values = product(self.kernel, x, self.centres, self.coefficients)
         values += self.intercept
+        values *= self.units
         return values
 
     def solve(self, right: Floats) -> Floats:
@@ -67,25 +70,29 @@ def fit_ridge(
     landmarks: Floats | None = None,
     weights: Floats | None = None,
     intercept: bool = True,
-    units: Floats | float = 1.0,
     keep_factors: bool = False,
 ) -> RidgeFit:
     """The exact fit, or Nyström's on the rows `landmarks`.
 
     λ is chosen by leave-one-out error, which with landmarks is estimated from the sums.
-    Each output's error is counted in its `units`. `RidgeFit.solve` needs `keep_factors`.
+    The outputs' errors are added, so give them like spreads. `RidgeFit.solve` needs `keep_factors`.
     """
     shares = as_shares(weights, len(x))
     offset = intercept * (shares @ y)
     targets = y - offset if intercept else y
-    if landmarks is None:
-        small = len(x) ** 2 * (len(x) / 3 + 2 * y.shape[1]) < THREADED_FROM
-        with single_blas_thread() if small else nullcontext():
-            fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, units, keep_factors)
-    else:
-        basis = Basis.among(kernel, landmarks, ridge=0.0 if ridge is None else float(np.min(ridge)))
-        sums = basis.sums(x, targets, weights)
-        fit = fit_sums(basis, sums, (x, shares), ridge=ridge, intercept=intercept, units=units)
+    order = len(x if landmarks is None else landmarks)
+    by_columns = type(kernel) is Linear and x.shape[1] < order and not keep_factors
+    order = x.shape[1] if by_columns else order
+    small = len(x) * order * (order / 3 + 2 * y.shape[1]) < THREADED_FROM
+    with single_blas_thread() if small else nullcontext():
+        if by_columns:
+            fit = _fit_columns(x, targets, shares, ridge, intercept)
+        elif landmarks is None:
+            fit = _fit_exactly(kernel, x, targets, shares, ridge, intercept, keep_factors)
+        else:
+            basis = Basis.among(kernel, landmarks, ridge=least_of(ridge))
+            sums = basis.sums(x, targets, weights)
+            fit = fit_sums(basis, sums, (x, shares), ridge=ridge, intercept=intercept)
     factors = fit.factors if keep_factors else ()
     return replace(fit, intercept=fit.intercept + offset, factors=factors)
 
@@ -97,7 +104,6 @@ def fit_sums(
     *,
     ridge: Ridge = None,
     intercept: bool = True,
-    units: Floats | float = 1.0,
 ) -> RidgeFit:
     """Nyström's fit, from `basis.sums` added over all the rows.
 
@@ -125,7 +131,7 @@ def fit_sums(
         leverages = sample[1][chosen, None] * (intercept + squares @ (gains / values).T)
         average = (intercept + gains.sum(axis=1)) / sums.count
         inflation = _inflation(leverages, counts, average)
-        ridges, error, freedom = _best(ridges, residual * inflation[:, None] / units**2, values)
+        ridges, error, freedom = _best(ridges, residual * inflation[:, None], values)
     np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
@@ -161,7 +167,6 @@ def _fit_exactly(
     shares: Floats,
     ridge: Ridge,
     intercept: bool,
-    units: Floats | float,
     keep: bool,
 ) -> RidgeFit:
     system = matrix(kernel, x)
@@ -169,7 +174,7 @@ def _fit_exactly(
     ridges, error, freedom = _candidates(ridge, size, LEAST_EXACT), None, None
     if not isinstance(ridge, float):
         smoother = Smoother.from_gram(system, shares, intercept=intercept)
-        ridges, error, freedom = _best(ridges, smoother.errors(y / units, ridges), smoother.values)
+        ridges, error, freedom = _best(ridges, smoother.errors(y, ridges), smoother.values)
     np.fill_diagonal(system, system.diagonal() + ridges[0] / shares)
     right = np.column_stack([y, np.ones(len(y))])
     single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridges[0] > 2e-7 * size
@@ -181,6 +186,21 @@ def _fit_exactly(
     level = intercept * of_targets.sum(axis=0) / of_ones.sum()
     parts = kernel, x, of_targets - np.outer(of_ones, level), level
     return RidgeFit(*parts, float(ridges[0]), error, freedom, factors)
+
+
+def _fit_columns(x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool) -> RidgeFit:
+    """The exact fit under `Linear`, whose features are the columns. `y` is already centred."""
+    size = float(shares @ squared_norms(x)) or 1.0
+    ridges, error, freedom = _candidates(ridge, size, LEAST_EXACT), None, None
+    if not isinstance(ridge, float):
+        smoother = Smoother.from_features(x, shares, intercept=intercept)
+        ridges, error, freedom = _best(ridges, smoother.errors(y, ridges), smoother.values)
+    centre, roots, axes = intercept * (shares @ x), np.sqrt(shares)[:, None], np.eye(x.shape[1])
+    scaled = x - centre
+    scaled *= roots
+    factor = _cholesky(scaled.T @ scaled + ridges[0] * axes, Linear())
+    slopes = _solve([factor], scaled.T @ (y * roots))
+    return RidgeFit(Linear(), axes, slopes, -centre @ slopes, float(ridges[0]), error, freedom, ())
 
 
 def _refined(system: Floats, right: Floats) -> Floats | None:
@@ -212,6 +232,16 @@ def _solve(factors: Sequence[Floats], right: Floats) -> Floats:
     for factor in reversed(factors):
         right = solve_lower(factor, right, transposed=True)
     return right
+
+
+def as_choice(ridge: Ridge) -> Floats | None:
+    """`ridge` in a form that makes a fit report its error, even for one λ."""
+    return None if ridge is None else np.atleast_1d(ridge)
+
+
+def least_of(ridge: Ridge) -> float:
+    """The least λ that a fit may use."""
+    return 0.0 if ridge is None else float(np.min(ridge))
 
 
 def _candidates(ridge: Ridge, size: float, least: float) -> Floats:

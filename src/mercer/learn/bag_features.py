@@ -1,6 +1,5 @@
 """Bags of rows as vectors, for any estimator to learn from."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -10,11 +9,12 @@ from mercer.embedding.bags import Bags, as_bags
 from mercer.inputs import Data, Floats
 from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import kernel_or_default
-from mercer.learn.bag_maps import LandmarkMap
+from mercer.learn.bag_maps import LandmarkMap, View
 from mercer.learn.base import (
     KernelEstimator,
     LandmarksOption,
     RandomState,
+    fitted_kernel,
     generator,
     landmark_count,
 )
@@ -24,24 +24,18 @@ LANDMARKS = 512
 
 
 class BagEstimator(KernelEstimator):
-    """An estimator whose inputs are bags. Their columns are scaled unless `kernel` is given."""
-
-    kernel: KernelLike | None
+    """An estimator whose inputs are bags."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
-    def _fit_bags(self, bags: Bags, origin: Floats | None = None) -> Bags:
-        self._note_columns(bags.rows, bags.columns)
-        self._scaling = Scaling.standard(bags.rows) if self.kernel is None else Scaling(origin)
-        return replace(bags, rows=self._scaling(bags.rows))
-
     def _new_bags(self, bags: Data) -> Bags:
         check_is_fitted(self, "_map")
         given = as_bags(bags, columns=self._columns)
-        return replace(given, rows=self._scaling(self._same_width(given.rows, "each bag")))
+        self._same_width(given.rows, "each bag")
+        return given
 
 
 class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BagEstimator):  # type: ignore[misc]
@@ -79,10 +73,13 @@ class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def fit(self, bags: Data, y: Data = None) -> Self:
         """Choose the scales, the bandwidth and the landmarks from a list of arrays or tables."""
-        scaled = self._fit_bags(as_bags(bags))
+        given = as_bags(bags)
+        self._note_columns(given.rows, given.columns)
+        self._view = View(Scaling.standard(given.rows) if self.kernel is None else Scaling())
+        scaled, _ = self._view(given)
         rows = len(scaled.rows)
         count = landmark_count(rows if self.landmarks is None else self.landmarks, rows, LANDMARKS)
-        self.kernel_ = kernel_or_default(self.kernel).fitted(scaled.rows)
+        self.kernel_ = fitted_kernel(kernel_or_default(self.kernel), scaled.rows, "bags")
         self._map = LandmarkMap.fit(
             self.kernel_, scaled, count or rows, generator(self.random_state)
         )
@@ -91,5 +88,6 @@ class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def transform(self, bags: Data) -> Floats:
         """One row of features for each bag."""
-        scaled = self._new_bags(bags)
+        given = self._new_bags(bags)
+        scaled, _ = self._view(given)
         return self._map(scaled)

@@ -1,7 +1,7 @@
 """Bags of rows as vectors whose dot products are those of their mean embeddings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -13,10 +13,40 @@ from mercer.engine.groups import group_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.dense import squared_norms
+from mercer.learn.scaling import Scaling, deviations
 
 SHARED_ROWS = 256
+FAR_APART = 0.5
 
 BagMap: TypeAlias = Callable[[Bags], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """How bags are shown to a kernel. With `of_means`, each is first centred on its own mean.
+
+    Where bags lie far apart, no bandwidth both joins them and resolves the shape of each.
+    """
+
+    of_rows: Scaling
+    of_means: Scaling | None = None
+
+    @classmethod
+    def centring(cls, bags: Bags) -> Self | None:
+        """The view of centred bags, or None if their means vary little beside their rows."""
+        centred, means = bags.centred()
+        within, between = deviations(centred.rows), deviations(means)
+        if not ((within > 0) & (between > FAR_APART * within)).any():
+            return None
+        return cls(Scaling.standard(centred.rows), Scaling.standard(means))
+
+    def __call__(self, bags: Bags) -> tuple[Bags, Floats]:
+        """The scaled bags, and the scaled means that were taken out of them, if any."""
+        means: Floats = np.empty((len(bags), 0))
+        if self.of_means:
+            bags, means = bags.centred()
+            means = self.of_means(means)
+        return replace(bags, rows=self.of_rows(bags.rows)), means
 
 
 @dataclass(frozen=True, eq=False)

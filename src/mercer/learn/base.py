@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from mercer.embedding.ridge import Ridge
 from mercer.inputs import (
+    LARGEST,
     Data,
     Floats,
     Names,
@@ -19,7 +20,7 @@ from mercer.inputs import (
     check_count,
     is_table,
 )
-from mercer.kernels.base import Combination, Kernel
+from mercer.kernels.base import Combination, Kernel, KernelLike, as_kernel
 from mercer.kernels.formulas import kernel_or_default
 
 RidgeOption: TypeAlias = float | Iterable[float] | Literal["auto"]
@@ -27,6 +28,7 @@ LandmarksOption: TypeAlias = int | Literal["auto"] | None
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 MOST_LANDMARKS = 20_000
+LEAST_SCALED = 1e-280
 
 
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
@@ -52,6 +54,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _note_columns(self, rows: Floats, columns: Names) -> None:
+        check_visible(rows, "the input", LEAST_SCALED)
         self.n_features_in_, self._columns = rows.shape[1], columns
         if columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
@@ -92,6 +95,18 @@ def _changed(kernel: Any, path: str, value: Any) -> Any:
     return (left or right) and replace(
         kernel, left=left or kernel.left, right=right or kernel.right
     )
+
+
+def fitted_kernel(kernel: KernelLike, rows: Floats, name: str, option: str = "kernel") -> Kernel:
+    """A kernel fitted to rows that it takes as they are, and so squares."""
+    check_visible(rows, name, 1 / LARGEST)
+    return as_kernel(kernel, option).fitted(rows)
+
+
+def check_visible(rows: Floats, name: str, least: float) -> None:
+    """Refuse rows so near 0 that a fit would take them all to be equal."""
+    if float(np.abs(rows[0]).max()) < least and 0 < (largest := float(np.abs(rows).max())) < least:
+        raise ValueError(f"{name} has no value beyond ±{largest:g}; rescale it to over {least:g}")
 
 
 def as_targets(y: Data, count: int) -> tuple[Floats, tuple[int, ...]]:

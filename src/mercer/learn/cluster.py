@@ -14,7 +14,7 @@ import numpy as np
 
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_rows, stand_in
 from mercer.embedding.nystrom import Basis, Sums
-from mercer.embedding.ridge import Ridge, RidgeFit, fit_sums
+from mercer.embedding.ridge import Ridge, RidgeFit, fit_sums, least_of
 from mercer.engine.cluster import map_on_workers, mercer_map, reduce_on_workers, total
 from mercer.inputs import Data, Floats, column_names
 from mercer.kernels.base import Kernel
@@ -46,17 +46,16 @@ class Pilot(Training):
     ) -> RidgeFit:
         if rows is not None:
             return super().solve(kernel, ridge, landmarks, scaling=scaling, rows=rows, **options)
-        least = 0.0 if ridge is None else float(np.min(ridge))
-        basis = Basis.among(kernel, scaling(self.x[self.distinct[:landmarks]]), ridge=least)
+        centres = scaling(self.x[self.distinct[:landmarks]])
+        basis = Basis.among(kernel, centres, ridge=least_of(ridge))
         offset = options["intercept"] * np.average(self.y, axis=0, weights=self.weights)
-        sum_block = partial(_sum_block, basis, scaling, offset)
+        offset /= self.units
+        sum_block = partial(_sum_block, basis, scaling, self.units, offset)
         sums = reduce_on_workers(sum_block, blocks(*self.every), _total)
         assert sums is not None
         sample = scaling(self.x), self.weights / sums.squares[-1, -1]
-        fit = fit_sums(
-            basis, sums, sample, ridge=ridge, intercept=options["intercept"], units=self.units
-        )
-        return replace(fit, intercept=fit.intercept + offset, factors=())
+        fit = fit_sums(basis, sums, sample, ridge=ridge, intercept=options["intercept"])
+        return replace(fit, intercept=fit.intercept + offset, factors=(), units=self.units)
 
 
 def draw_pilot(
@@ -110,12 +109,20 @@ def _lazy_weights(sample_weight: Data, x: Lazy) -> Lazy:
 
 
 def _sum_block(
-    basis: Basis, scaling: Scaling, offset: Floats, x: Floats, y: Floats, weights: Floats
+    basis: Basis,
+    scaling: Scaling,
+    units: Floats | float,
+    offset: Floats,
+    x: Floats,
+    y: Floats,
+    weights: Floats,
 ) -> Sums | None:
     kept = np.flatnonzero(weights)
     if not len(kept):
         return None
-    return basis.sums(scaling(x[kept]), y[kept] - offset, weights[kept, 0].astype(np.float64))
+    return basis.sums(
+        scaling(x[kept]), y[kept] / units - offset, weights[kept, 0].astype(np.float64)
+    )
 
 
 def _total(terms: Iterable[Sums | None]) -> Sums | None:

@@ -9,21 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
-from mercer.inputs import Data, Floats, Seed, as_rows, check_count, column_names
-from mercer.kernels.base import KernelLike, as_kernel
+from mercer.inputs import Data, Floats, Seed, as_generator, as_rows, check_count, column_names
+from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import Laplace, Linear
-from mercer.learn.base import (
-    LandmarksOption,
-    RandomState,
-    RidgeOption,
-    generator,
-)
+from mercer.learn.base import LandmarksOption, RandomState, RidgeOption, fitted_kernel, generator
 from mercer.learn.quantiles import Paths
 from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
-from mercer.learn.tuning import SCARCE_ROWS, tune
-from mercer.learn.weighting import Weighting
+from mercer.learn.tuning import SCARCE_ROWS
+from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,12 +78,10 @@ class ConditionalEmbedding(RowRegressor):
         """Fit to the rows of `X` and one or several columns of `y`."""
         data, ridge, landmarks = self._checked(X, y, sample_weight, generator(self.random_state))
         output = Laplace() if self.output_kernel is None else self.output_kernel
-        self.output_kernel_ = as_kernel(output, "output_kernel").fitted(data.y)
-        embedded = replace(data, y=self._output_features(data), units=1.0)
-        if self.kernel is None:
-            self._scaling, self.kernel_, ridge = tune(embedded, ridge, landmarks)
-        else:
-            self._scaling, self.kernel_ = Scaling(), as_kernel(self.kernel).fitted(data.x)
+        self.output_kernel_ = fitted_kernel(output, data.y, "y", "output_kernel")
+        features = self._output_features(data)
+        embedded = replace(data, y=features, units=float(np.abs(features).max()) or 1.0)
+        ridge, landmarks = self._choose_kernel(embedded, ridge, landmarks)
         fit = embedded.solve(
             self.kernel_,
             ridge,
@@ -117,7 +110,11 @@ class ConditionalEmbedding(RowRegressor):
         check_count(
             len(points) * len(self._places), "X's rows × training rows", maximum=MOST_VALUES
         )
-        return np.asarray(self._weighting.weights(points)[:, self._places] * self._parts)
+        weights = np.empty((len(points), len(self._places)))
+        for block in blocks_of(len(points), BLOCK_POINTS):
+            merged = self._weighting.weights(points[block])
+            np.multiply(merged.take(self._places, axis=1), self._parts, out=weights[block])
+        return weights
 
     def expect(self, function: Callable[[Any], Any], X: Data) -> Floats:
         """The mean of `function(y)` at each row of `X`.
@@ -161,7 +158,7 @@ class ConditionalEmbedding(RowRegressor):
         check_count(count, "count", maximum=MOST_VALUES // len(points))
         if rng is None and self.random_state is not None:
             rng = generator(self.random_state)
-        levels = np.random.default_rng(rng).random((len(points), count))
+        levels = as_generator(rng).random((len(points), count))
         rows = self._paths_through(jointly=self._y.shape[1] > 1).rows_at(points, levels)
         return self._y[rows].reshape(len(points), count, *self._shape)
 

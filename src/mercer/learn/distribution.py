@@ -1,7 +1,7 @@
 """Regression and classification where each input is a bag of rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from mercer.embedding.bags import Bags, as_bags
-from mercer.embedding.ridge import Ridge, fit_ridge
+from mercer.embedding.ridge import RidgeFit, as_choice, fit_ridge
 from mercer.embedding.smoother import Smoother
 from mercer.engine.reductions import matrix
 from mercer.inputs import Data, Floats
@@ -22,7 +22,7 @@ from mercer.kernels.base import Kernel, KernelLike, as_kernel
 from mercer.kernels.dense import central_row
 from mercer.kernels.formulas import Gaussian, Linear, kernel_or_default
 from mercer.learn.bag_features import LANDMARKS, BagEstimator
-from mercer.learn.bag_maps import BagMap, ExactMap, LandmarkMap
+from mercer.learn.bag_maps import BagMap, ExactMap, LandmarkMap, View
 from mercer.learn.base import (
     LandmarksOption,
     RandomState,
@@ -31,14 +31,19 @@ from mercer.learn.base import (
     as_targets,
     as_weights,
     check_length,
+    fitted_kernel,
     generator,
     landmark_count,
 )
+from mercer.learn.scaling import Scaling, near_range
 from mercer.learn.training import spreads
+from mercer.learn.tuning import enough_landmarks
 
 EXACT_ROWS, EXACT_BAGS, TUNING_BAGS = 2048, 2048, 768
-INNER_WIDTHS, OUTER_WIDTHS = (1.0, 0.5, 0.25, 2.0), (4.0, 1.0)
+INNER_WIDTHS, CENTRED_WIDTHS, OUTER_WIDTHS = (1.0, 0.5, 0.25, 2.0), (2.0, 0.7), (4.0, 1.0)
 """The bandwidths that are tried, in units of the median distance."""
+REACHES = (0.0, 1.0)
+"""How far apart centred bags' means are set, in units of the distance between their shapes."""
 
 
 class BagRidge(BagEstimator):
@@ -59,50 +64,67 @@ class BagRidge(BagEstimator):
         self.landmarks = landmarks
         self.random_state = random_state
 
-    def _fit_scores(self, bags: Bags, y: Floats, weights: Floats) -> tuple[Floats, ...]:
-        """Fit; return some bags' targets, their scores when left out, and their weights."""
+    def _fit_scores(self, bags: Bags, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Fit; return some bags' vectors, targets and weights."""
         rng, ridge = generator(self.random_state), as_ridge(self.ridge)
         order = rng.permutation(np.flatnonzero(weights))
         bags, y, weights = bags.take(order), y[order], weights[order]
-        kernels = (
-            kernel_or_default(getattr(self, name), name) for name in ("kernel", "outer_kernel")
-        )
-        movable = all(kernel.origin_free for kernel in kernels)
-        bags = self._fit_bags(bags, central_row(bags.rows) if movable else None)
+        self._note_columns(bags.rows, bags.columns)
         few = slice(TUNING_BAGS)
-        trials = self._trials(
-            bags.take(np.arange(len(bags))[few]), y[few], weights[few], ridge, rng
-        )
-        best = min(trials, key=lambda trial: trial.error)
-        self.kernel_, self.outer_kernel_ = best.inner, best.outer
-        self._map, vectors = best.map, best.vectors
+        some, ridges = bags.take(np.arange(len(bags))[few]), as_choice(ridge)
+
+        def tried(trial: _Trial) -> RidgeFit:
+            return fit_ridge(trial.outer, trial.vectors, y[few], ridge=ridges, weights=weights[few])
+
+        trials = (trial for view in self._views(bags) for trial in self._trials(view, some, rng))
+        best, fit = min(((one, tried(one)) for one in trials), key=lambda both: both[1].error or 0)
         if len(bags) > TUNING_BAGS:
-            self._map, vectors = self._embed(best.inner, bags, rng)
-        self._origin = vectors.mean(axis=0) * best.outer.origin_free
-        vectors = vectors - self._origin
-        centres = vectors[:EXACT_BAGS] if self.landmarks and len(bags) > EXACT_BAGS else None
+            scaled, means = best.view(bags)
+            bag_map, embedded = self._embed(best.inner, scaled, rng)
+            best = replace(best, map=bag_map, embedded=embedded, means=means)
+        self.kernel_, self.outer_kernel_, vectors = best.inner, best.outer, best.vectors
+        self._view, self._map, self._reach = best.view, best.map, best.reach
+        self._origin = best.origin
+        count = min(EXACT_BAGS, enough_landmarks(fit, len(bags) / TUNING_BAGS))
+        centres = vectors[:count] if self.landmarks and len(bags) > EXACT_BAGS else None
         self._fit = fit_ridge(
             best.outer, vectors, y, ridge=ridge, landmarks=centres, weights=weights
         )
         self.ridge_ = self._fit.ridge
-        smoother = Smoother.from_gram(matrix(best.outer, vectors[few]), weights[few])
-        return y[few], y[few] - smoother.held_out(y[few], self.ridge_), weights[few]
+        is_default = self.kernel is None and self.outer_kernel is None
+        self._limits = near_range(y) if is_default else np.array([-np.inf, np.inf])
+        return vectors[few], y[few], weights[few]
 
     def _scores(self, bags: Data) -> Floats:
-        scaled = self._new_bags(bags)
-        return self._fit(self._map(scaled) - self._origin)
+        given = self._new_bags(bags)
+        scaled, means = self._view(given)
+        vectors = np.hstack([self._map(scaled), self._reach * means]) - self._origin
+        return np.asarray(np.clip(self._fit(vectors), *self._limits))
 
-    def _trials(
-        self, bags: Bags, y: Floats, weights: Floats, ridge: Ridge, rng: np.random.Generator
-    ) -> Iterator["_Trial"]:
-        ridges = None if ridge is None else np.atleast_1d(ridge)
-        for inner in _kernels(self.kernel, "kernel", bags.rows, INNER_WIDTHS):
-            bag_map, vectors = self._embed(inner, bags, rng)
-            outers = _kernels(self.outer_kernel, "outer_kernel", vectors, OUTER_WIDTHS)
-            for outer in [Linear(), *outers] if self.outer_kernel is None else outers:
-                centred = vectors - vectors.mean(axis=0) * outer.origin_free
-                error = fit_ridge(outer, centred, y, ridge=ridges, weights=weights).error
-                yield _Trial(error or 0.0, inner, outer, bag_map, vectors)
+    def _views(self, bags: Bags) -> list[View]:
+        if self.kernel is None:
+            return [View(Scaling.standard(bags.rows)), *filter(None, [View.centring(bags)])]
+        outer = kernel_or_default(self.outer_kernel, "outer_kernel")
+        movable = fitted_kernel(self.kernel, bags.rows, "bags").origin_free and outer.origin_free
+        return [View(Scaling(central_row(bags.rows) if movable else None))]
+
+    def _trials(self, view: View, bags: Bags, rng: np.random.Generator) -> Iterator["_Trial"]:
+        scaled, means = view(bags)
+        widths = CENTRED_WIDTHS if view.of_means else INNER_WIDTHS
+        for inner in _kernels(self.kernel, "kernel", scaled.rows, widths):
+            bag_map, embedded = self._embed(inner, scaled, rng)
+            reaches = [0.0]
+            if view.of_means:
+                unit = median_distance(embedded) / median_distance(means)
+                reaches = [unit * reach for reach in REACHES]
+            for reach in reaches:
+                linear = _Trial(view, inner, bag_map, embedded, means, reach, Linear())
+                if self.outer_kernel is None:
+                    yield linear
+                for outer in _kernels(
+                    self.outer_kernel, "outer_kernel", linear.joined, OUTER_WIDTHS
+                ):
+                    yield replace(linear, outer=outer)
 
     def _embed(self, kernel: Kernel, bags: Bags, rng: np.random.Generator) -> tuple[BagMap, Floats]:
         rows = len(bags.rows)
@@ -115,11 +137,27 @@ class BagRidge(BagEstimator):
 
 @dataclass(frozen=True)
 class _Trial:
-    error: float
+    """A bag's vector is its embedding and then, if the view took its mean out, that × `reach`."""
+
+    view: View
     inner: Kernel
-    outer: Kernel
     map: BagMap
-    vectors: Floats
+    embedded: Floats
+    means: Floats
+    reach: float
+    outer: Kernel
+
+    @property
+    def joined(self) -> Floats:
+        return np.hstack([self.embedded, self.reach * self.means])
+
+    @property
+    def origin(self) -> Floats:
+        return np.asarray(self.joined.mean(axis=0) * self.outer.origin_free)
+
+    @property
+    def vectors(self) -> Floats:
+        return self.joined - self.origin
 
 
 def _kernels(
@@ -138,7 +176,7 @@ class DistributionRegressor(MultiOutputMixin, RegressorMixin, BagRidge):  # type
     ----------
     kernel : kernel or function, optional
         The kernel on rows. By default the columns are scaled, and a Gaussian's bandwidth is chosen
-        by leaving out one bag at a time.
+        by leaving out one bag at a time. So is whether it sees each bag centred on its own mean.
     outer_kernel : kernel, optional
         The kernel on embeddings: `Linear()` is ⟨μₐ, μᵦ⟩ and `Gaussian(σ)` is exp(−MMD² / 2σ²).
         By default the better of the two is chosen in the same way.
@@ -209,7 +247,9 @@ class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
         self._prior = np.average(indicators, axis=0, weights=weights)
         if np.count_nonzero(self._prior) < 2:
             raise ValueError("y has one class; a classifier needs bags of at least two")
-        truth, scores, weights = self._fit_scores(given, indicators, weights)
+        vectors, truth, weights = self._fit_scores(given, indicators, weights)
+        smoother = Smoother.from_gram(matrix(self.outer_kernel_, vectors), weights)
+        scores = truth - smoother.held_out(truth, self.ridge_)
         # Platt's softened labels keep the sharpness finite when the classes separate.
         soft = (truth * len(truth) + self._prior) / (len(truth) + 1)
 

@@ -6,18 +6,12 @@ from typing import Self
 import numpy as np
 
 from mercer.inputs import Data, is_dask
-from mercer.kernels.base import KernelLike, as_kernel
+from mercer.kernels.base import KernelLike
 from mercer.kernels.dense import central_row
-from mercer.learn.base import (
-    LandmarksOption,
-    RandomState,
-    RidgeOption,
-    generator,
-)
+from mercer.learn.base import LandmarksOption, RandomState, RidgeOption, generator
 from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling, near_range
 from mercer.learn.training import Training
-from mercer.learn.tuning import tune
 
 
 class KernelRidge(RowRegressor):
@@ -33,7 +27,8 @@ class KernelRidge(RowRegressor):
         list choose by leave-one-out error, in closed form.
     landmarks : "auto", int or None
         None is the exact solve, and a number is Nyström's method on that many of the rows.
-        "auto" is 2,048, and so exact up to that many rows.
+        "auto" is exact up to 2,048 rows. Beyond, it is 2,048 landmarks, or as few as 640 where the
+        default kernel's fit is too smooth to use more.
     fit_intercept : bool
         Whether there is a b. It is not penalised.
     random_state : int or generator, optional
@@ -80,23 +75,14 @@ class KernelRidge(RowRegressor):
 
             X, y, sample_weight, gather = draw_pilot(X, y, sample_weight, self.landmarks, rng)
         data, ridge, landmarks = self._checked(X, y, sample_weight, rng, gather)
-        if self.kernel is None:
-            self._scaling, self.kernel_, tuned = tune(data, ridge, landmarks)
-            ridge = tuned if self.fit_intercept else ridge
-            self._limits = near_range(data.y)
-        else:
-            self.kernel_ = kernel = as_kernel(self.kernel).fitted(data.x)
-            # With an intercept, Linear and Energy fit alike about any origin, and round less here.
-            movable = self.fit_intercept and kernel.origin_free and not kernel.stationary
-            self._scaling = Scaling(central_row(data.x) if movable else None)
-            self._limits = np.array([-np.inf, np.inf])
-        self._fit = data.solve(
-            self.kernel_,
-            ridge,
-            landmarks,
-            scaling=self._scaling,
-            intercept=bool(self.fit_intercept),
-        )
+        tuned, landmarks = self._choose_kernel(data, ridge, landmarks)
+        kernel, intercept = self.kernel_, bool(self.fit_intercept)
+        if intercept and kernel.origin_free and not kernel.stationary:
+            # Linear and Energy then fit alike about any origin, and round less here.
+            self._scaling = Scaling(central_row(data.x))
+        self._limits = near_range(data.y) if self.kernel is None else np.array([-np.inf, np.inf])
+        ridge = tuned if intercept else ridge
+        self._fit = data.solve(kernel, ridge, landmarks, scaling=self._scaling, intercept=intercept)
         self.ridge_ = self._fit.ridge
         return self
 

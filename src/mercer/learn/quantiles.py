@@ -1,6 +1,6 @@
 """From signed weights on the training rows to a proper distribution, for quantiles and samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -9,10 +9,11 @@ from scipy.spatial import KDTree
 from mercer.inputs import Floats, Integers
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import run_starts
-from mercer.learn.weighting import Weighting
+from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
 
-MOST_CELLS, BLOCK_POINTS = 2048, 1024
+MOST_CELLS, CACHED_SUMS = 2048, 1 << 15
 CALIBRATION_ROWS, PRIOR_ROWS = 2048, 30
+WILDEST_SUM = 64.0
 LEVELS = np.linspace(0, 1, 201)
 
 
@@ -29,8 +30,7 @@ class Paths:
     def rows_at(self, points: Floats, levels: Floats) -> Integers:
         """The rows at each point's `levels` of its distribution: points × levels × paths."""
         rows = np.empty((*levels.shape, len(self.paths)), np.intp)
-        for start in range(0, len(points), BLOCK_POINTS):
-            block = slice(start, start + BLOCK_POINTS)
+        for block in blocks_of(len(points), BLOCK_POINTS):
             compact = self.weighting.compact(points[block])
             for at, (path, covered) in enumerate(zip(self.paths, self.covered, strict=True)):
                 rows[block, :, at] = path.rows_at(
@@ -60,11 +60,14 @@ class Path:
 
     def rows_at(self, compact: Floats, levels: Floats) -> Integers:
         """For each point of `Weighting.compact`, the rows at its `levels`, not calibrated."""
-        levels = np.clip(levels, 1e-12, 1 - 1e-12)
-        places = [
-            np.interp(wanted, self._distribution(sums), self.at_edges)
-            for wanted, sums in zip(levels, self._running_sums(compact), strict=True)
-        ]
+        masses, places = self._masses(compact), np.clip(levels, 1e-9, 1 - 1e-9)
+        for some in blocks_of(len(masses), CACHED_SUMS // len(self.edges)):
+            shares = self._distributions(masses[some])
+            # Each point's function starts where the last one ended, so that one search does all.
+            starts = np.arange(len(shares))[:, None]
+            shares += starts
+            known = shares.ravel(), np.tile(self.at_edges, len(shares))
+            places[some] = np.interp(places[some] + starts, *known)
         return self.order[np.searchsorted(self.marginal[1:-1], places)]
 
     def covered(self, compact: Floats, own: Floats) -> Floats:
@@ -74,28 +77,37 @@ class Path:
         """
         count = len(own)
         cells = np.searchsorted(self.edges, np.argsort(self.order)[:count], "right") - 1
-        spans = np.empty((count, 2))
-        for row, (cell, sums) in enumerate(zip(cells, self._running_sums(compact), strict=True)):
-            sums[cell:] -= own[row]
-            spans[row] = self._distribution(sums / max(1 - own[row], 1e-9))[cell : cell + 2]
-        low, high = spans.T
+        masses, rows = self._masses(compact), np.arange(count)
+        masses[rows, cells] -= own
+        masses /= np.maximum(1 - own, 1e-9)[:, None]
+        parts = blocks_of(count, CACHED_SUMS // len(self.edges))
+        shares = np.concatenate([self._distributions(masses[some]) for some in parts])
+        low, high = shares[rows, cells], shares[rows, cells + 1]
         # A row is spread evenly over its cell, which is what ties need.
         under = np.clip((LEVELS[1:-1, None] - low) / np.maximum(high - low, 1e-12), 0, 1)
         observed = np.average(under, axis=1, weights=self.shares[:count])
         steadied = (count * observed + PRIOR_ROWS * LEVELS[1:-1]) / (count + PRIOR_ROWS)
         return np.concatenate([[0.0], steadied, [1.0]])
 
-    def _running_sums(self, compact: Floats) -> Iterator[Floats]:
-        """For each point, the sum of β up to the end of each cell."""
+    def _masses(self, compact: Floats) -> Floats:
+        """The sum of β over each cell, points × cells."""
         if self.coefficients is not None:
-            return (masses.cumsum() for masses in compact @ self.coefficients)
-        ends = self.edges[1:] - 1
-        return (weights.take(self.order).cumsum().take(ends) for weights in compact)
+            return compact @ self.coefficients
+        masses, starts = compact.take(self.order, axis=1), self.edges[:-1]
+        return masses if len(starts) == len(self.order) else np.add.reduceat(masses, starts, axis=1)
 
-    def _distribution(self, sums: Floats) -> Floats:
-        """The distribution function at each edge."""
-        monotone = isotonic_regression(sums + (1 - sums[-1]) * self.at_edges[1:]).x
-        return np.concatenate([[0.0], monotone[:-1].clip(0, 1), [1.0]])
+    def _distributions(self, masses: Floats) -> Floats:
+        """The distribution functions, points × edges."""
+        sums = masses.cumsum(axis=1)
+        sums += (1 - sums[:, -1:]) * self.at_edges[1:]
+        # Each point's sums lie above the last one's, so that one regression does all.
+        lifts = 2 * WILDEST_SUM * np.arange(len(sums))[:, None]
+        sums.clip(-WILDEST_SUM, WILDEST_SUM, out=sums)
+        sums += lifts
+        shares = np.empty((len(sums), len(self.edges)))
+        np.subtract(isotonic_regression(sums.ravel()).x.reshape(sums.shape), lifts, shares[:, 1:])
+        shares[:, 0], shares[:, -1] = 0, 1
+        return shares.clip(0, 1, out=shares)
 
 
 def _order(y: Floats) -> Integers:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from mercer.embedding.ridge import Ridge
 from mercer.inputs import Data, Floats, Names, as_rows, column_names, is_table, is_tensor
+from mercer.kernels.base import KernelLike
 from mercer.learn.base import (
     KernelEstimator,
     LandmarksOption,
@@ -15,19 +16,22 @@ from mercer.learn.base import (
     as_ridge,
     as_targets,
     as_weights,
+    fitted_kernel,
     landmark_count,
 )
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
+from mercer.learn.tuning import tune
 
 LANDMARKS = 2048
-"""Up to this many rows the solve is exact, and more rows share this many landmarks."""
+"""Up to this many rows the solve is exact, and more rows share at most this many landmarks."""
 MOST_EXACT_ROWS = 40_000
 
 
 class RowRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: ignore[misc]
     """A regression on rows, which its `fit` gives a scaling."""
 
+    kernel: KernelLike | None
     ridge: RidgeOption
     landmarks: LandmarksOption
     _scaling: Scaling
@@ -58,6 +62,17 @@ class RowRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: 
         self._note_columns(x, column_names(X))
         self._shape = shape
         return gather(x, targets, weights, rng), ridge, landmarks
+
+    def _choose_kernel(
+        self, data: Training, ridge: Ridge, landmarks: int | None
+    ) -> tuple[Ridge, int | None]:
+        """Set the kernel and the scaling. A search for them also narrows the two options."""
+        if self.kernel is not None:
+            self._scaling, self.kernel_ = Scaling(), fitted_kernel(self.kernel, data.x, "X")
+            return ridge, landmarks
+        self._scaling, self.kernel_, ridge, enough = tune(data, ridge, landmarks)
+        is_free = landmarks and self.landmarks == "auto"
+        return ridge, min(LANDMARKS, enough) if is_free else landmarks
 
     def _points(self, X: Data) -> Floats:
         """New rows, checked and scaled. After a fit to one column, a vector is that column."""

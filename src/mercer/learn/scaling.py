@@ -37,7 +37,7 @@ class Scaling:
         few = np.sort(spaced(rows, SAMPLE_ROWS).astype(np.float64), axis=0)
         centre, tail = few[len(few) // 2], -(-len(few) // 50) * (len(few) > 4)
         trimmed = np.clip(few, few[tail], few[-1 - tail]) - centre
-        spread = np.where(trimmed.any(axis=0), trimmed, few - centre).std(axis=0)
+        spread = deviations(np.where(trimmed.any(axis=0), trimmed, few - centre))
         varies = spread > np.maximum(4 * np.finfo(float).eps * np.abs(centre), 1e-300)
         return cls(centre, varies / np.where(varies, spread, 1), *near_range(rows))
 
@@ -65,6 +65,13 @@ class Scaling:
             points[:, self.tamed] = self.knees * np.arcsinh(points[:, self.tamed] / self.knees)
         points *= self.scales
         return points
+
+
+def deviations(rows: Floats) -> Floats:
+    """Each column's standard deviation, even where its squares would underflow."""
+    gaps = rows - rows[0]
+    largest = np.abs(gaps).max(axis=0)
+    return np.asarray((gaps / np.where(largest > 0, largest, 1)).std(axis=0) * largest)
 
 
 def near_range(rows: Floats) -> Floats:

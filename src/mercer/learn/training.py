@@ -1,6 +1,6 @@
 """Training rows in a shuffled order that does not depend on the order in which they came."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
 from mercer.inputs import Floats, Integers
+from mercer.kernels.bandwidth import fixed_direction
 from mercer.kernels.base import Kernel
-from mercer.learn.scaling import Scaling
+from mercer.learn.scaling import Scaling, deviations
 
 FEWEST_MERGED = 9
 
@@ -22,7 +23,7 @@ class Training:
     y: Floats
     weights: Floats
     units: Floats | float
-    """Each target's spread, in which its errors count, so that none drowns the others."""
+    """Each target's spread, in which it is fitted, so that none underflows or drowns others."""
     distinct: Integers
     """One row for each distinct x, in random order: the landmarks are drawn from these."""
     places: Integers
@@ -40,7 +41,7 @@ class Training:
         order = kept[np.argsort(x[kept, 0])]
         new_x = new_row = run_starts(x[order, :1])
         if not new_x.all():
-            order = kept[np.lexsort([column[kept] for column in (*y.T[::-1], *x.T[::-1])])]
+            order = kept[np.lexsort([_heights(y[kept]), _heights(x[kept]), x[kept, 0]])]
             new_x = run_starts(x[order])
             new_row = new_x | run_starts(y[order])
             # Discrete rows recur by chance, and each of those is evidence of its own.
@@ -69,22 +70,25 @@ class Training:
         x, y, weights = scaling(self.x[:rows]), self.y[:rows], self.weights[:rows]
         exact = landmarks is None or landmarks >= len(x)
         centres = None if exact else scaling(self.x[self.distinct[:landmarks]])
-        return fit_ridge(
-            kernel,
-            x,
-            y,
-            ridge=ridge,
-            landmarks=centres,
-            weights=weights,
-            units=self.units,
-            **options,
+        fit = fit_ridge(
+            kernel, x, y / self.units, ridge=ridge, landmarks=centres, weights=weights, **options
         )
+        return replace(fit, units=self.units)
 
 
 def spreads(y: Floats) -> Floats:
-    """Each column's standard deviation, or 1 if it is constant."""
-    deviations = y.std(axis=0)
-    return np.where((np.ptp(y, axis=0) > 0) & (deviations > 0), deviations, 1.0)
+    """Each column's standard deviation; if it is constant, its size or else 1."""
+    spread = deviations(y)
+    return np.where(spread > 0, spread, np.abs(y[0]) + (y[0] == 0))
+
+
+def _heights(rows: Floats) -> Floats:
+    """A key that only equal rows share, bar chance. Their order by it ignores units and offsets."""
+    moved = rows - rows.min(axis=0).astype(np.float64)
+    spans = moved.max(axis=0)
+    moved /= np.where(spans > 0, spans, 1)
+    # einsum rounds a row alike wherever it stands, which BLAS does not promise.
+    return np.asarray(np.einsum("ij,j->i", moved, fixed_direction(spans > 0)))
 
 
 def run_starts(rows: Floats) -> NDArray[np.bool_]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer.embedding.relevance import UNIT, column_scales
-from mercer.embedding.ridge import Ridge, RidgeFit, fit_ridge
+from mercer.embedding.ridge import Ridge, RidgeFit, as_choice, fit_ridge
 from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
@@ -20,21 +21,26 @@ MOST_STEPS = 6
 # Under this many rows to a column, scales that differ freely can fit the noise.
 SCARCE_ROWS, FOLDS = 20, 3
 SPREADS = (0.05, 0.6, 2.0)
+LANDMARKS_PER_FREEDOM = 12
+
+
+class Choice(NamedTuple):
+    scaling: Scaling
+    kernel: Kernel
+    ridge: Ridge
+    """The one that was given, or the search's λ if that holds for the final solve too."""
+    enough: int
 
 
 @single_blas_thread()  # NumPy's and SciPy's idle threads would slow each other's small products
-def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, Kernel, Ridge]:
-    """The scaling and kernel with the least cross-validated error, on a sample of many rows.
-
-    Then `ridge`, or the λ that the search chose if that holds for the final solve too.
-    """
+def tune(data: Training, ridge: Ridge, landmarks: int | None) -> Choice:
+    """The scaling and kernel with the least cross-validated error, on a sample of many rows."""
     count = min(landmarks or len(data.x), int(np.clip(len(data.x) // 12, *SEARCH_LANDMARKS)))
     rows = max(SEARCH_ROWS, len(data.x) // 32)
-    ridges = None if ridge is None else np.atleast_1d(ridge)
 
     @cache
     def trial(scaling: Scaling, kernel: Kernel) -> RidgeFit:
-        return data.solve(kernel, ridges, count, scaling=scaling, rows=rows)
+        return data.solve(kernel, as_choice(ridge), count, scaling=scaling, rows=rows)
 
     def error(scaling: Scaling, kernel: Kernel) -> float:
         return trial(scaling, kernel).error or 0.0
@@ -51,7 +57,14 @@ def tune(data: Training, ridge: Ridge, landmarks: int | None) -> tuple[Scaling, 
     best = trial(scaling, kernel)
     # A fit that leaves most of its landmarks' freedom unused is as good as exact.
     settled = landmarks is None and len(data.x) <= rows and (best.freedom or 0.0) < count / 2
-    return scaling, kernel, best.ridge if settled and ridge is None else ridge
+    enough = enough_landmarks(best, len(data.x) / rows)
+    return Choice(scaling, kernel, best.ridge if settled and ridge is None else ridge, enough)
+
+
+def enough_landmarks(fit: RidgeFit, growth: float) -> int:
+    """How many landmarks a fit like this can make use of, on `growth` times as many rows."""
+    freedom = (fit.freedom or 0.0) * max(1, growth) ** 0.5
+    return max(SEARCH_LANDMARKS[-1], int(LANDMARKS_PER_FREEDOM * freedom))
 
 
 def _weighed(scaling: Scaling, data: Training) -> Scaling:

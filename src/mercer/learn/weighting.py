@@ -8,6 +8,14 @@ from mercer.embedding.ridge import RidgeFit
 from mercer.engine.groups import group_sums
 from mercer.engine.reductions import matrix, product
 from mercer.inputs import Floats, Integers
+from mercer.learn.training import spreads
+
+BLOCK_POINTS = 1024
+
+
+def blocks_of(count: int, size: int) -> list[slice]:
+    """Slices that cut `count` rows into blocks of `size`."""
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +52,13 @@ class Weighting:
 
     def regression(self, values: Floats) -> RidgeFit:
         """The function that sums `values` under β, once that is corrected to sum to 1."""
-        mean = self.shares @ values
-        right: Floats = values - mean
+        mean, units = self.shares @ values, spreads(values)
+        right: Floats = (values - mean) / units
         if not self.exact:
             right = product(self.fit.kernel, self.fit.centres, self.x, right * self.shares[:, None])
-        return replace(self.fit, coefficients=self.fit.solve(right), intercept=mean)
+        return replace(
+            self.fit, coefficients=self.fit.solve(right), intercept=mean / units, units=units
+        )
 
     def run_coefficients(self, order: Integers, edges: Integers) -> Floats:
         """With landmarks, what turns `compact` into sums of β over runs of the rows in `order`."""
