@@ -9,8 +9,15 @@ import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from mercer.cli.features import print_notes
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from mercer.comparison.result import Comparison
+    from mercer.inputs import Floats, Integers
 
 OUTPUT = "synthetic.csv"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
@@ -35,9 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from mercer.comparison.compare import compare_opened
-    from mercer.comparison.opening import Opened
-    from mercer.data.pair import as_pair
     from mercer.data.stand_ins import describe, with_stand_ins
     from mercer.data.writing import write_table
     from mercer.inputs import check_count
@@ -55,27 +59,66 @@ def run(arguments: argparse.Namespace) -> int:
     aside = table.remarks.set_aside
     print_notes([*table.remarks.notes, *map(describe, aside)])
 
-    shuffled = np.random.default_rng(arguments.seed).permutation(table.values)
-    held_out, learned = np.split(shuffled, [min(int(HELD_OUT_SHARE * total), MOST_HELD_OUT)])
+    rng = np.random.default_rng(arguments.seed)
+    held_out, groups, learned = _hold_out(table.values, rng)
     generator = MMDGenerator(max_steps=arguments.max_steps, random_state=arguments.seed)
     generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
     rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
     write_table(with_stand_ins(rows, table), output)
     print_notes([f"wrote {len(rows):,} rows to {output}, after {steps:,} steps of training"])
 
-    rated = rows if len(rows) >= FEWEST_ROWS else generator.sample(FEWEST_ROWS + len(held_out))
-    # Every column that was learned is rated, however it looks in a part of the rows.
-    names = [column.name for column in table.columns]
+    # As many rows as were held out, so that the rating does not depend on -n.
+    count = max(FEWEST_ROWS, len(held_out))
+    rated = rows[:count] if len(rows) >= count else generator.sample(count)
+    shuffled = table.form.restore(rng.permuted(learned, axis=0)[:count])
     real = table.form.restore(held_out)
-    pair = as_pair(rated, real, include=names, names=("synthetic", "held-out"))
-    rating = compare_opened(Opened(pair), 0.05, 9999, arguments.seed)
+    rating, baseline = (_rate(one, real, groups, arguments.seed) for one in (rated, shuffled))
     if arguments.json:
         facts = {"format_version": 1, "output": str(output), "rows": len(rows), "steps": steps}
         facts |= {"set_aside": list(map(asdict, aside)), "rating": json.loads(rating.to_json())}
-        print(json.dumps(facts, indent=2))
-    else:
-        print(as_text(rating, sys.stdout))
+        print(json.dumps(facts | {"shuffled_auc": baseline.auc}, indent=2))
+        return 0
+    print(as_text(rating, sys.stdout))
+    if rating.differs and rating.auc is not None and baseline.auc is not None:
+        print(
+            "\nGiven enough rows, any generator's differ from real ones; the AUC says how much.\n"
+            f"These have {rating.auc:.2f}. Real rows with each column shuffled have "
+            f"{baseline.auc:.2f}, and 0.5 is best."
+        )
     return 0
+
+
+def _hold_out(values: "Floats", rng: "Generator") -> tuple["Floats", "Integers | None", "Floats"]:
+    """The rows to rate against, their groups if some are copies, and the rows to learn.
+
+    Copies stay together and count once. No generator would pass against a row counted twice.
+    """
+    import numpy as np
+
+    from mercer.torch.layout import individuals
+
+    values = rng.permutation(values)
+    labels = individuals(values)
+    if len(np.unique(labels)) < FEWEST_ROWS:
+        labels = np.arange(len(values))
+    units = rng.permutation(np.unique(labels))
+    chosen = units[: min(int(HELD_OUT_SHARE * len(units)), MOST_HELD_OUT)]
+    out = np.isin(labels, chosen)
+    return values[out], labels[out] if out.sum() > len(chosen) else None, values[~out]
+
+
+def _rate(rows: Any, real: Any, groups: "Integers | None", seed: int) -> "Comparison":
+    """`compare`, on every column that was learned, however it looks in a part of the rows."""
+    import numpy as np
+
+    from mercer.comparison.compare import compare_opened
+    from mercer.comparison.opening import Opened
+    from mercer.data.pair import as_pair
+
+    labels = None if groups is None else (-1 - np.arange(len(rows)), groups)
+    names = ("synthetic", "held-out")
+    pair = as_pair(rows, real, groups=labels, include=real.column_names, names=names)
+    return compare_opened(Opened(pair), 0.05, 9999, seed)
 
 
 def _destination(output: str | None, table: str, checkpoint: str | None) -> Path:

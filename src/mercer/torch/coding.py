@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from mercer.data.sample import Column
 from mercer.inputs import Floats
 from mercer.torch.margins import Choice, Number
+from mercer.torch.ties import Ties
+
+TYING_ROWS = 30_000
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Coding:
 
     numbers: list[Number]
     choices: list[Choice]
+    ties: Ties | None = None
 
     @classmethod
     def fit(cls, values: Floats, columns: Sequence[Column]) -> tuple[Self, Floats]:
@@ -41,14 +45,19 @@ class Coding:
                 indicators.append(np.eye(choice.options, dtype=np.float32)[options])
         return cls(numbers, choices), np.column_stack(coordinates + indicators)
 
+    @classmethod
+    def from_stored(cls, numbers: list[Any], choices: list[Any], ties: Any = None) -> Self:
+        ties = ties and Ties(**ties | {"numbers": [Number(**one) for one in ties["numbers"]]})
+        return cls([Number(**one) for one in numbers], [Choice(**one) for one in choices], ties)
+
     @property
     def spans(self) -> list[slice]:
         """Where each choice's options are in a vector."""
         edges = np.cumsum([len(self.numbers), *(choice.options for choice in self.choices)])
         return [slice(*edges[at : at + 2].tolist()) for at in range(len(self.choices))]
 
-    def calibrate(self, outputs: Floats) -> None:
-        """From many outputs of the trained network, give every column its real distribution."""
+    def calibrate(self, outputs: Floats, real: Floats, rng: np.random.Generator) -> None:
+        """From many outputs of the trained network, give every column its `real` distribution."""
         blank = {}
         for choice, span in zip(self.choices, self.spans, strict=True):
             chosen = choice.choose(outputs[:, span], calibrate=True)
@@ -56,6 +65,7 @@ class Coding:
         for at, number in enumerate(self.numbers):
             filled = ~blank[number.column] if number.column in blank else slice(None)
             number.calibrate(outputs[filled, at])
+        self.ties = Ties.fit(real, self.decode(outputs[:TYING_ROWS], rng), self.numbers)
 
     def decode(self, outputs: Floats, rng: np.random.Generator) -> Floats:
         """The table's values, with NaN for a blank."""
@@ -65,6 +75,8 @@ class Coding:
             values[:, choice.column] = choice.decode(outputs[:, span], rng)
         for at, number in enumerate(self.numbers):
             values[:, number.column] += number.decode(outputs[:, at])
+        if self.ties:
+            self.ties.tighten(values)
         return values
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from mercer.data.sample import SetAside
 from mercer.engine.progress import with_progress
-from mercer.inputs import Data, Seed, as_number, check_count
+from mercer.inputs import Data, Seed, as_generator, as_number, check_count
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.formulas import MultiScale
 from mercer.torch import storage
@@ -90,9 +90,9 @@ class MMDGenerator:
         A resumed run ends just as an unbroken one does.
         """
         self._check_options()
-        layout, rows = Layout.fit(data, coded=self.network is None and self.features is None)
+        layout, rows, real = Layout.fit(data, coded=self.network is None and self.features is None)
         stored = _open_checkpoint(checkpoint) if checkpoint is not None else None
-        seed = int(np.random.default_rng(self.random_state).integers(1 << 63))
+        seed = int(as_generator(self.random_state, "random_state").integers(1 << 63))
         if stored and self.random_state is None:
             seed = stored["run"]["seed"]
         digest = hashlib.sha256(np.ascontiguousarray(rows.numpy()).data).hexdigest()
@@ -114,11 +114,8 @@ class MMDGenerator:
                 content = {"run": run, "state": training.state(), "history": training.history}
                 storage.write(checkpoint, "checkpoint", content)
         training.network.load_state_dict(training.best.state_dict())
-        sampler, rng = (
-            Sampler(training.network, training.noise_size, layout),
-            np.random.default_rng(seed),
-        )
-        sampler.calibrate(rng)
+        sampler = Sampler(training.network, training.noise_size, layout)
+        sampler.calibrate(real, rng := np.random.default_rng(seed))
         self._sampler, self._rng, self.history_ = sampler, rng, training.history
         self._home = data.device if isinstance(data, Tensor) else None
         return self
@@ -130,7 +127,7 @@ class MMDGenerator:
         """
         check_count(count, "count", minimum=0, maximum=MOST_ROWS)
         sampler = self._fitted()
-        values = sampler.draw(count, self._rng if rng is None else np.random.default_rng(rng))
+        values = sampler.draw(count, self._rng if rng is None else as_generator(rng))
         rows = sampler.layout.restore(values)
         return rows.to(self._home) if isinstance(rows, Tensor) else rows
 

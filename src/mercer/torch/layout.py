@@ -13,9 +13,8 @@ from mercer.data.form import Form
 from mercer.data.hashing import Hashes, hash_rows
 from mercer.data.sample import Column, SetAside
 from mercer.data.table import Table, as_table
-from mercer.inputs import Data, Floats, is_table
+from mercer.inputs import Data, Floats, Integers, is_table
 from mercer.torch.coding import Coding, Harden
-from mercer.torch.margins import Choice, Number
 
 FEWEST_ROWS = 10
 # A row that occurs more often than this describes a crowd, and may be repeated.
@@ -37,8 +36,8 @@ class Layout:
     barred: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @classmethod
-    def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor]:
-        """The layout, and the rows to imitate. Only vectors and tables can be `coded`."""
+    def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor, Floats]:
+        """The layout, the rows to imitate, and the data's numbers. No image can be `coded`."""
         shape = () if is_table(data) else tuple(getattr(data, "shape", ()))[1:]
         table = read_table(data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data)
         values = table.values
@@ -49,7 +48,7 @@ class Layout:
             values = _with_round_infinities(values, table.columns)
             layout.coding, rows = Coding.fit(values, table.columns)
             layout.shape, layout.barred = rows.shape[1:], _telling_rows(values)
-            return layout, torch.from_numpy(rows)
+            return layout, torch.from_numpy(rows), values
         for column, cells in zip(table.columns, values.T, strict=True):
             if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(
@@ -57,7 +56,7 @@ class Layout:
                     "your own modules cannot take; encode it, or leave out network and features"
                 )
         layout.shape = shape if len(shape) > 1 else values.shape[1:]
-        return layout, torch.tensor(values).reshape(len(values), *layout.shape)
+        return layout, torch.tensor(values).reshape(len(values), *layout.shape), values
 
     def finisher(self) -> nn.Module:
         """What makes a network's outputs comparable with the rows to imitate."""
@@ -78,22 +77,13 @@ class Layout:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        coding = stored["coding"] and Coding(
-            [Number(**one) for one in stored["coding"]["numbers"]],
-            [Choice(**one) for one in stored["coding"]["choices"]],
-        )
-        form, aside = (
-            Form.from_json(stored["form"]),
-            [SetAside(**one) for one in stored["set_aside"]],
-        )
-        return cls(
-            form,
-            tuple(stored["shape"]),
-            stored["is_single"],
-            tuple(aside),
-            coding,
-            stored["barred"],
-        )
+        parts: dict[str, Any] = {
+            "form": Form.from_json(stored["form"]),
+            "shape": tuple(stored["shape"]),
+            "set_aside": tuple(SetAside(**one) for one in stored["set_aside"]),
+            "coding": stored["coding"] and Coding.from_stored(**stored["coding"]),
+        }
+        return cls(**stored | parts)
 
 
 def read_table(data: Data, **options: Any) -> Table:
@@ -129,6 +119,13 @@ def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
             beyond = (values[:, at] < low) | (values[:, at] > high)
             values[beyond, at] = [float(f"{one:.14g}") for one in values[beyond, at]]
     return values
+
+
+def individuals(values: Floats) -> Integers:
+    """A label for each row, which its copies share where chance would hardly have made them."""
+    _, first, places, counts = np.unique(hash_rows(values), True, True, True)
+    are_copies = (counts[places] <= MOST_REPEATS) & (len(_telling_rows(values)) > 0)
+    return np.where(are_copies, first[places], np.arange(len(values)))
 
 
 def _telling_rows(values: Floats) -> Hashes:

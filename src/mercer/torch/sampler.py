@@ -24,11 +24,12 @@ class Sampler:
     noise_size: int
     layout: Layout
 
-    def calibrate(self, rng: np.random.Generator) -> None:
-        """Give each column of a table exactly its own distribution."""
+    def calibrate(self, real: Floats, rng: np.random.Generator) -> None:
+        """Give each column of the table `real` exactly its own distribution."""
         if self.layout.coding:
             count = np.clip(CALIBRATION_CELLS // self.layout.shape[0], 4096, CALIBRATION_ROWS)
-            self.layout.coding.calibrate(np.concatenate(list(self._outputs(int(count), rng))))
+            outputs = np.concatenate(list(self._outputs(int(count), rng)))
+            self.layout.coding.calibrate(outputs, real, rng)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """So many rows of the data's numbers, none of them a barred training row."""
