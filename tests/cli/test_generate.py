@@ -95,3 +95,12 @@ def test_padded_codes_infinities_and_a_column_of_lists_reach_a_csv_file(source, 
     rows = pd.read_csv("synthetic.csv", dtype={"zip": str})
     assert (set(rows.zip), set(rows.ratio)) == (set(codes), set(ratios))
     assert rows.tags.isna().all()
+
+
+def test_copies_of_a_row_are_held_out_together_and_count_once(source, capsys):
+    pd.concat(3 * [pd.read_csv(source).assign(weight=np.linspace(50, 90, 200))]).to_csv(
+        source, index=False
+    )
+    assert generate("--json") == 0
+    held_out = json.loads(capsys.readouterr().out)["rating"]["b"]
+    assert (held_out["rows"], held_out["groups"]) == (120, 40)

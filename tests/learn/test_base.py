@@ -101,3 +101,21 @@ def test_a_strong_column_does_not_hide_a_weak_one(rng, estimator):
     y = 4 * x[:, 0] + 0.7 * np.cos(4 * x[:, 1]) + rng.normal(size=900) / 10
     # The strong column alone gives 0.96, and the truth 0.998.
     assert estimator().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.995
+
+
+@pytest.mark.parametrize("estimator", [KernelRidge, ConditionalEmbedding])
+@pytest.mark.parametrize("unit", [1e-170, 1e140])
+def test_defaults_fit_rows_of_any_size_alike(rng, estimator, unit):
+    x = rng.normal(size=(80, 2))
+    y = np.sin(x[:, 0]) + 0.1 * x[:, 1] ** 2 + rng.normal(0, 0.1, 80)
+    found = estimator().fit(x * unit, y).predict(x * unit)
+    assert_allclose(found, estimator().fit(x, y).predict(x), atol=1e-3)
+
+
+def test_tiny_targets_are_fitted_and_tiny_rows_under_a_given_kernel_are_refused(rng):
+    x = rng.normal(size=(80, 2))
+    y = np.sin(x[:, 0]) + rng.normal(0, 0.1, 80)
+    found = KernelRidge().fit(x, y * 1e-170).predict(x)
+    assert_allclose(found * 1e170, KernelRidge().fit(x, y).predict(x), atol=1e-3)
+    with pytest.raises(ValueError, match="X has no value beyond"):
+        KernelRidge(Gaussian()).fit(x * 1e-170, y)

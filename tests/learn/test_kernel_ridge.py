@@ -156,3 +156,12 @@ def test_the_ridge_from_a_search_on_landmarks_is_as_good_as_the_exact_choice(rng
     predictions = model.predict(x[700:]), exact.predict(x[700:] * model.scales_)
     ours, best = (np.mean((each - truth[700:]) ** 2) for each in predictions)
     assert ours < 1.05 * best
+
+
+@pytest.mark.parametrize("outputs", [2, 12])
+def test_linear_kernel_chooses_as_ridge_cv_does_for_any_number_of_outputs(rng, outputs):
+    x, ridges = rng.normal(size=(60, 5)), np.logspace(-3, 1, 7)
+    y = x @ rng.normal(size=(5, outputs)) + rng.normal(0, 3, (60, outputs))
+    y /= y.std(axis=0)
+    ours, theirs = KernelRidge(Linear(), ridge=ridges), linear_model.RidgeCV(60 * ridges)
+    assert_allclose(ours.fit(x, y).predict(x), theirs.fit(x, y).predict(x), atol=1e-9)

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -217,6 +218,21 @@ def test_your_own_network_is_passed_again_to_load(points, tmp_path):
         MMDGenerator.load(path, own_network(5))
 
 
+def test_format_1_opens(table, tmp_path):
+    generator = quick().fit(table[["plan"]].assign(size=np.linspace(0, 1, len(table))))
+    generator.save(path := tmp_path / "model")
+    with safetensors.safe_open(path, "pt") as file:
+        header = file.metadata()
+    content = re.sub(r', \\*"origin\\*": 0', "", header["content"])
+    assert "origin" in header["content"]
+    assert "origin" not in content
+    tensors = safetensors.torch.load(path.read_bytes())
+    path.write_bytes(
+        safetensors.torch.save(tensors, header | {"format_version": "1", "content": content})
+    )
+    assert MMDGenerator.load(path).sample(20, rng=0).equals(generator.sample(20, rng=0))
+
+
 def test_other_files_are_refused_and_a_failed_save_keeps_the_old_one(fitted, tmp_path, monkeypatch):
     fitted.save(path := tmp_path / "model")
     whole = path.read_bytes()
@@ -226,9 +242,9 @@ def test_other_files_are_refused_and_a_failed_save_keeps_the_old_one(fitted, tmp
             fitted.save(path)
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [whole]
 
-    later = {"mercer": "generator", "format_version": "2", "content": json.dumps({})}
+    later = {"mercer": "generator", "format_version": "3", "content": json.dumps({})}
     path.write_bytes(safetensors.torch.save({"a": torch.ones(1)}, later))
-    with pytest.raises(ValueError, match="has format '2'"):
+    with pytest.raises(ValueError, match="has format '3'"):
         MMDGenerator.load(path)
     for spoil in lambda: path.write_bytes(whole[:-9]), lambda: torch.save(own_network(), path):
         spoil()

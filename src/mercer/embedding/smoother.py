@@ -77,9 +77,15 @@ class Smoother:
         targets, gains = self._scaled(y), self._gains(ridges)
         inflation = (1 - self.leverages(ridges)) ** -2
         errors = np.empty((len(ridges), y.shape[1]))
-        for output, loadings in enumerate(targets.T @ self.vectors):
-            residuals = self.vectors @ (gains * loadings[:, None]) - targets[:, [output]]
-            errors[:, output] = np.einsum("ir,ir,ir->r", residuals, residuals, inflation)
+        loadings = self.vectors.T @ targets
+        # One product for each of the outputs or of the ridges, whichever are fewer.
+        by_ridge = len(ridges) < y.shape[1]
+        for at in range(min(errors.shape)):
+            ridge, output = ([at], slice(None)) if by_ridge else (slice(None), [at])
+            residuals = self.vectors @ (gains[:, ridge] * loadings[:, output])
+            residuals -= targets[:, output]
+            sums = np.einsum("ij,ij,ij->j", residuals, residuals, inflation[:, ridge])
+            (errors if by_ridge else errors.T)[at] = sums
         return errors
 
     def _gains(self, ridge: float | Floats) -> Floats:

@@ -31,6 +31,11 @@ class BagEstimator(KernelEstimator):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_scaling" in state:  # pickled by 0.1.0, which never centred a bag
+            state |= {"_view": View(state.pop("_scaling")), "_reach": 0.0, "_limits": (None, None)}
+        super().__setstate__(state)
+
     def _new_bags(self, bags: Data) -> Bags:
         check_is_fitted(self, "_map")
         given = as_bags(bags, columns=self._columns)

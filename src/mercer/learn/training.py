@@ -41,7 +41,9 @@ class Training:
         order = kept[np.argsort(x[kept, 0])]
         new_x = new_row = run_starts(x[order, :1])
         if not new_x.all():
-            order = kept[np.lexsort([_heights(y[kept]), _heights(x[kept]), x[kept, 0]])]
+            tied = np.flatnonzero(~(new_x & np.append(new_x[1:], True)))
+            some = order[tied]
+            order[tied] = some[np.lexsort([_heights(y[some]), _heights(x[some]), x[some, 0]])]
             new_x = run_starts(x[order])
             new_row = new_x | run_starts(y[order])
             # Discrete rows recur by chance, and each of those is evidence of its own.

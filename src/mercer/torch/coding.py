@@ -11,9 +11,6 @@ from torch import Tensor, nn
 from mercer.data.sample import Column
 from mercer.inputs import Floats
 from mercer.torch.margins import Choice, Number
-from mercer.torch.ties import Ties
-
-TYING_ROWS = 30_000
 
 
 @dataclass
@@ -25,7 +22,6 @@ class Coding:
 
     numbers: list[Number]
     choices: list[Choice]
-    ties: Ties | None = None
 
     @classmethod
     def fit(cls, values: Floats, columns: Sequence[Column]) -> tuple[Self, Floats]:
@@ -46,9 +42,8 @@ class Coding:
         return cls(numbers, choices), np.column_stack(coordinates + indicators)
 
     @classmethod
-    def from_stored(cls, numbers: list[Any], choices: list[Any], ties: Any = None) -> Self:
-        ties = ties and Ties(**ties | {"numbers": [Number(**one) for one in ties["numbers"]]})
-        return cls([Number(**one) for one in numbers], [Choice(**one) for one in choices], ties)
+    def from_stored(cls, numbers: list[Any], choices: list[Any]) -> Self:
+        return cls([Number(**one) for one in numbers], [Choice(**one) for one in choices])
 
     @property
     def spans(self) -> list[slice]:
@@ -56,8 +51,8 @@ class Coding:
         edges = np.cumsum([len(self.numbers), *(choice.options for choice in self.choices)])
         return [slice(*edges[at : at + 2].tolist()) for at in range(len(self.choices))]
 
-    def calibrate(self, outputs: Floats, real: Floats, rng: np.random.Generator) -> None:
-        """From many outputs of the trained network, give every column its `real` distribution."""
+    def calibrate(self, outputs: Floats) -> None:
+        """From many outputs of the trained network, give every column its real distribution."""
         blank = {}
         for choice, span in zip(self.choices, self.spans, strict=True):
             chosen = choice.choose(outputs[:, span], calibrate=True)
@@ -65,7 +60,6 @@ class Coding:
         for at, number in enumerate(self.numbers):
             filled = ~blank[number.column] if number.column in blank else slice(None)
             number.calibrate(outputs[filled, at])
-        self.ties = Ties.fit(real, self.decode(outputs[:TYING_ROWS], rng), self.numbers)
 
     def decode(self, outputs: Floats, rng: np.random.Generator) -> Floats:
         """The table's values, with NaN for a blank."""
@@ -75,8 +69,6 @@ class Coding:
             values[:, choice.column] = choice.decode(outputs[:, span], rng)
         for at, number in enumerate(self.numbers):
             values[:, number.column] += number.decode(outputs[:, at])
-        if self.ties:
-            self.ties.tighten(values)
         return values
 
 

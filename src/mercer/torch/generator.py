@@ -90,7 +90,7 @@ class MMDGenerator:
         A resumed run ends just as an unbroken one does.
         """
         self._check_options()
-        layout, rows, real = Layout.fit(data, coded=self.network is None and self.features is None)
+        layout, rows = Layout.fit(data, coded=self.network is None and self.features is None)
         stored = _open_checkpoint(checkpoint) if checkpoint is not None else None
         seed = int(as_generator(self.random_state, "random_state").integers(1 << 63))
         if stored and self.random_state is None:
@@ -115,7 +115,7 @@ class MMDGenerator:
                 storage.write(checkpoint, "checkpoint", content)
         training.network.load_state_dict(training.best.state_dict())
         sampler = Sampler(training.network, training.noise_size, layout)
-        sampler.calibrate(real, rng := np.random.default_rng(seed))
+        sampler.calibrate(rng := np.random.default_rng(seed))
         self._sampler, self._rng, self.history_ = sampler, rng, training.history
         self._home = data.device if isinstance(data, Tensor) else None
         return self

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mercer.data.form import Form
@@ -36,8 +37,8 @@ class Layout:
     barred: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @classmethod
-    def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor, Floats]:
-        """The layout, the rows to imitate, and the data's numbers. No image can be `coded`."""
+    def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor]:
+        """The layout, and the rows to imitate. Only vectors and tables can be `coded`."""
         shape = () if is_table(data) else tuple(getattr(data, "shape", ()))[1:]
         table = read_table(data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data)
         values = table.values
@@ -48,7 +49,7 @@ class Layout:
             values = _with_round_infinities(values, table.columns)
             layout.coding, rows = Coding.fit(values, table.columns)
             layout.shape, layout.barred = rows.shape[1:], _telling_rows(values)
-            return layout, torch.from_numpy(rows), values
+            return layout, torch.from_numpy(rows)
         for column, cells in zip(table.columns, values.T, strict=True):
             if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(
@@ -56,7 +57,7 @@ class Layout:
                     "your own modules cannot take; encode it, or leave out network and features"
                 )
         layout.shape = shape if len(shape) > 1 else values.shape[1:]
-        return layout, torch.tensor(values).reshape(len(values), *layout.shape), values
+        return layout, torch.tensor(values).reshape(len(values), *layout.shape)
 
     def finisher(self) -> nn.Module:
         """What makes a network's outputs comparable with the rows to imitate."""
@@ -66,6 +67,13 @@ class Layout:
         """Flat outputs as the data's numbers."""
         values = self.coding.decode(outputs, rng) if self.coding else outputs
         return values.astype(np.float32) if self.is_single else values
+
+    def bars(self, values: Floats) -> NDArray[np.bool_]:
+        """Which of these rows are barred."""
+        if not len(self.barred):
+            return np.zeros(len(values), bool)
+        hashes = hash_rows(values)
+        return np.equal(self.barred.take(self.barred.searchsorted(hashes), mode="clip"), hashes)
 
     def restore(self, values: Floats) -> Data:
         """The data's numbers in the data's container."""

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from mercer.data.hashing import hash_rows
 from mercer.engine.tensors.devices import to_host, widest
 from mercer.inputs import Floats
 from mercer.torch.layout import Layout
@@ -24,12 +23,11 @@ class Sampler:
     noise_size: int
     layout: Layout
 
-    def calibrate(self, real: Floats, rng: np.random.Generator) -> None:
-        """Give each column of the table `real` exactly its own distribution."""
+    def calibrate(self, rng: np.random.Generator) -> None:
+        """Give each column of a table exactly its own distribution."""
         if self.layout.coding:
             count = np.clip(CALIBRATION_CELLS // self.layout.shape[0], 4096, CALIBRATION_ROWS)
-            outputs = np.concatenate(list(self._outputs(int(count), rng)))
-            self.layout.coding.calibrate(outputs, real, rng)
+            self.layout.coding.calibrate(np.concatenate(list(self._outputs(int(count), rng))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """So many rows of the data's numbers, none of them a barred training row."""
@@ -38,8 +36,7 @@ class Sampler:
             # Spare rows, so that a network that mostly repeats itself still gets to the end.
             for outputs in self._outputs(count + 64 * attempt, rng):
                 values = self.layout.values(outputs, rng)
-                if len(self.layout.barred):
-                    values = values[~np.isin(hash_rows(values), self.layout.barred)]
+                values = values[~self.layout.bars(values)]
                 kept.append(values[:count])
                 count -= len(kept[-1])
             if count == 0:

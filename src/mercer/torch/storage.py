@@ -14,7 +14,9 @@ from torch import Tensor
 
 from mercer.data.outputs import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE = ("1", "2")
+"""Format 1 lacks a field's `origin`, whose default holds for it."""
 
 
 def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
@@ -44,9 +46,9 @@ def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
             header = file.metadata() or {}
             if header.get("mercer") != kind:
                 raise ValueError(f"{path} is not a {kind} from Mercer")
-            if (version := header.get("format_version")) != str(FORMAT_VERSION):
+            if (version := header.get("format_version")) not in READABLE:
                 raise ValueError(
-                    f"{path} has format {version!r}, and this Mercer reads format "
+                    f"{path} has format {version!r}, and this Mercer reads up to format "
                     f"{FORMAT_VERSION}; use the version that wrote it"
                 )
 
