@@ -29,14 +29,24 @@ class Race:
 
 @dataclass(frozen=True)
 class Row:
-    """`target` is the least ratio of the peer's time to ours; `megabytes` caps our peak memory."""
+    """`prepare` takes the `shape`, which is each sample's rows and columns.
+
+    `target` is the least ratio of the peer's time to ours; `megabytes` caps our peak memory.
+    """
 
     job: str
-    size: str
+    shape: tuple[int, ...]
     peer: str
-    prepare: Callable[[], Race]
+    prepare: Callable[..., Race]
     target: float | None = None
     megabytes: float | None = None
+    scales: tuple[tuple[float, float], ...] = ((0.7, 1.3), (1.4, 0.75))
+    """What the rows and the columns are multiplied by, for nearby shapes."""
+
+    def nearby(self) -> list[tuple[int, ...]]:
+        """Shapes at which the target must hold too."""
+        scales = self.scales if self.shape and self.target else ()
+        return [tuple(np.multiply(self.shape, one).round().astype(int).tolist()) for one in scales]
 
 
 def areas(beside: str) -> list[str]:

@@ -11,11 +11,11 @@ from statistics import median
 SPIN_SECONDS = 0.15
 
 
-def measure(area, index):
+def measure(area, index, shape):
     """The row's line of the table, and whether it met its targets."""
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # some peers print
     row = import_module(f"benchmarks.speed.{area}").ROWS[index]
-    race = row.prepare()
+    race = row.prepare(*shape)
     answers, peaks = zip(*((side(), _peak_megabytes()) for side in race.sides), strict=True)
     race.check(row.job, *answers)
     ours, *peer = time_race(race)
@@ -24,8 +24,9 @@ def measure(area, index):
     targets = [row.target and f"{row.target:g}×", row.megabytes and f"{row.megabytes:g} MB"]
     # The process's peak only rises, so it speaks for the peer only where the peer raised it.
     peer_peak = f" (peer: {peaks[-1]:,.0f})" if peaks[-1] > 1.1 * peaks[0] else ""
+    size = " × ".join(f"{one:,}" for one in shape) or "the demo"
     cells = [
-        *(row.job, row.size, row.peer, duration(*peer) if peer else "", duration(ours)),
+        *(row.job, size, row.peer, duration(*peer) if peer else "", duration(ours)),
         f"{ratio:.3g}×" if peer else "",
         ", ".join(filter(None, targets)) + ("" if met else " (missed)"),
         f"{peaks[0]:,.0f} MB{peer_peak}",

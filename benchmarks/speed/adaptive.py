@@ -12,8 +12,8 @@ def both_reject(ours, peer):
     return ours <= 0.05 and peer <= 0.05
 
 
-def against_pted():
-    x, y = noise(2_000, 10, shift=0.08)
+def against_pted(rows, columns):
+    x, y = noise(rows, columns, shift=0.08)
 
     def peer():
         import torch
@@ -32,13 +32,20 @@ def compress_then_test(x, y, rng=0):
     return np.mean(found.estimator_values >= found.statistic_values)
 
 
-def against_goodpoints():
-    x, y = noise(4**10, 10, np.float64, shift=0.01)
+def against_goodpoints(rows, columns):
+    x, y = noise(rows, columns, np.float64, shift=0.01)
     peer = partial(compress_then_test, x, y)
     return Race(lambda: mercer.two_sample_test(x, y, rng=0).pvalue, peer, both_reject)
 
 
 ROWS = [
-    Row("`two_sample_test`", "2,000 × 10", "pted on PyTorch", against_pted, 4),
-    Row("`two_sample_test`, float64", "4¹⁰ × 10", "Compress Then Test", against_goodpoints, 10),
+    Row("`two_sample_test`", (2_000, 10), "pted on PyTorch", against_pted, 4),
+    Row(
+        "`two_sample_test`, float64",
+        (4**10, 10),
+        "Compress Then Test",
+        against_goodpoints,
+        10,
+        scales=((1, 1.3), (1, 0.7)),  # the peer drops rows down to a power of 4
+    ),
 ]

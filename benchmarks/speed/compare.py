@@ -42,7 +42,7 @@ def mixed_table(rows, seed, shift):
     return pa.table(columns | {f"flag {share}": rng.random(rows) < share for share in (0.1, 0.5)})
 
 
-def against_evidently(rows):
+def against_evidently(rows, _):
     os.environ["DO_NOT_TRACK"] = "1"  # Evidently reports its use otherwise
     folder = tempfile.TemporaryDirectory()
 
@@ -76,12 +76,13 @@ def against_evidently(rows):
 
 
 ROWS = [
-    Row("`mercer compare`, the whole process", "the demo", "importing pandas and SciPy", demo, 1),
+    Row("`mercer compare`, the whole process", (), "importing pandas and SciPy", demo, 1),
     Row(
         "`compare`, mixed Parquet, with its page",
-        "10⁶ × 30",
+        (10**6, 30),
         "Evidently's drift preset",
-        partial(against_evidently, 10**6),
+        against_evidently,
         2,
+        scales=((0.4, 1),),
     ),
 ]

@@ -8,7 +8,7 @@ import mercer
 from benchmarks.speed import Race, Row, close, noise
 
 
-def gaussian_mmd2(rows, columns, backend):
+def gaussian_mmd2(backend, rows, columns):
     x, y = noise(rows, columns, shift=0.3)
     bandwidth = (2 * columns) ** 0.5
 
@@ -23,12 +23,12 @@ def gaussian_mmd2(rows, columns, backend):
     return Race(ours, peer, close(5e-3))
 
 
-def many_rows():
-    return Race(partial(mercer.mmd2, *noise(100_000, 10)))
+def many_rows(rows, columns):
+    return Race(partial(mercer.mmd2, *noise(rows, columns)))
 
 
-def energy_on_a_line():
-    x, y = noise(10**6, 1, np.float64, shift=0.1)
+def energy_on_a_line(rows, columns):
+    x, y = noise(rows, columns, np.float64, shift=0.1)
 
     def peer():
         from scipy.stats import energy_distance
@@ -39,8 +39,8 @@ def energy_on_a_line():
     return Race(ours, peer, close(1e-7))
 
 
-def against_pted(bins):
-    x, y = noise(2_000, 10, shift=0.03)
+def against_pted(bins, rows, columns):
+    x, y = noise(rows, columns, shift=0.03)
 
     def peer():
         import torch
@@ -55,8 +55,8 @@ def against_pted(bins):
     return Race(ours, peer, lambda ours, peer: abs(ours - peer) < 0.1)
 
 
-def against_dense_numpy():
-    x, y = noise(10_000, 10, shift=0.03)
+def against_dense_numpy(*shape):
+    x, y = noise(*shape, shift=0.03)
     bandwidth = np.float32(mercer.Gaussian().resolve(x, y).bandwidth)
 
     def peer():
@@ -77,23 +77,11 @@ def against_dense_numpy():
 
 TEST = "`mmd_test`, 999 resamples"
 ROWS = [
-    Row(
-        "`mmd2`",
-        "20,000 × 10",
-        "GeomLoss on KeOps",
-        partial(gaussian_mmd2, 20_000, 10, "online"),
-        15,
-    ),
-    Row(
-        "`mmd2`",
-        "10,000 × 768",
-        "GeomLoss, dense",
-        partial(gaussian_mmd2, 10_000, 768, "tensorized"),
-        2.5,
-    ),
-    Row("`mmd2`", "100,000 × 10", "", many_rows, megabytes=400),
-    Row("`mmd2`, `Energy`, float64", "10⁶ × 1", "SciPy", energy_on_a_line, 2),
-    Row(TEST, "2,000 × 10", "pted on PyTorch", partial(against_pted, "auto"), 20),
-    Row(f"{TEST}, `bins=None`", "2,000 × 10", "pted on PyTorch", partial(against_pted, None), 3),
-    Row(TEST, "10,000 × 10", "dense NumPy", against_dense_numpy, 50, megabytes=400),
+    Row("`mmd2`", (20_000, 10), "GeomLoss on KeOps", partial(gaussian_mmd2, "online"), 15),
+    Row("`mmd2`", (10_000, 768), "GeomLoss, dense", partial(gaussian_mmd2, "tensorized"), 2.5),
+    Row("`mmd2`", (100_000, 10), "", many_rows, megabytes=400),
+    Row("`mmd2`, `Energy`, float64", (10**6, 1), "SciPy", energy_on_a_line, 2),
+    Row(TEST, (2_000, 10), "pted on PyTorch", partial(against_pted, "auto"), 20),
+    Row(f"{TEST}, `bins=None`", (2_000, 10), "pted on PyTorch", partial(against_pted, None), 3),
+    Row(TEST, (10_000, 10), "dense NumPy", against_dense_numpy, 50, megabytes=400),
 ]

@@ -1,7 +1,5 @@
 """Kernel ridge regression. Each side fits, and predicts 100 rows."""
 
-from functools import partial
-
 import numpy as np
 
 import mercer
@@ -11,8 +9,8 @@ BANDWIDTH, RIDGE = 20**0.5, 1e-5  # about the median distance, and the λ that v
 RBF = {"kernel": "rbf", "gamma": 0.5 / BANDWIDTH**2}
 
 
-def race(rows, options, make_peer, tolerance):
-    x, extra = noise(rows, 10, np.float64)
+def race(rows, columns, options, make_peer, tolerance):
+    x, extra = noise(rows, columns, np.float64)
     y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + extra[:, 0] / 3
     ours = mercer.KernelRidge(mercer.Gaussian(BANDWIDTH), **options)
     return Race(
@@ -22,16 +20,18 @@ def race(rows, options, make_peer, tolerance):
     )
 
 
-def exact(rows):
+def exact(rows, columns):
     def peer():
         from sklearn.kernel_ridge import KernelRidge
 
         return KernelRidge(alpha=rows * RIDGE, **RBF)
 
-    return race(rows, {"ridge": RIDGE, "landmarks": None, "fit_intercept": False}, peer, 1e-8)
+    return race(
+        rows, columns, {"ridge": RIDGE, "landmarks": None, "fit_intercept": False}, peer, 1e-8
+    )
 
 
-def choosing(rows):
+def choosing(rows, columns):
     ridges = np.logspace(-9, 0, 10)
 
     def peer():
@@ -40,10 +40,12 @@ def choosing(rows):
 
         return GridSearchCV(KernelRidge(**RBF), {"alpha": rows * ridges}, cv=5)
 
-    return race(rows, {"ridge": ridges, "landmarks": None, "fit_intercept": False}, peer, 0.1)
+    return race(
+        rows, columns, {"ridge": ridges, "landmarks": None, "fit_intercept": False}, peer, 0.1
+    )
 
 
-def on_landmarks(rows):
+def on_landmarks(rows, columns):
     def peer():
         from sklearn.kernel_approximation import Nystroem
         from sklearn.linear_model import Ridge
@@ -53,30 +55,12 @@ def on_landmarks(rows):
             Nystroem(n_components=1000, random_state=0, **RBF), Ridge(rows * RIDGE)
         )
 
-    return race(rows, {"ridge": RIDGE, "landmarks": 1000}, peer, 0.02)
+    return race(rows, columns, {"ridge": RIDGE, "landmarks": 1000}, peer, 0.02)
 
 
+JOB = "`KernelRidge`"
 ROWS = [
-    Row(
-        "`KernelRidge`, exact, fixed λ, float64",
-        "8,000 × 10",
-        "scikit-learn",
-        partial(exact, 8000),
-        2,
-    ),
-    Row(
-        "`KernelRidge`, choosing among 10 λ by leave-one-out",
-        "2,000 × 10",
-        "`GridSearchCV`, 5 folds",
-        partial(choosing, 2000),
-        5,
-    ),
-    Row(
-        "`KernelRidge`, 1,000 landmarks",
-        "200,000 × 10",
-        "`Nystroem` and `Ridge`",
-        partial(on_landmarks, 200_000),
-        3,
-        megabytes=800,
-    ),
+    Row(f"{JOB}, exact, fixed λ, float64", (8_000, 10), "scikit-learn", exact, 2),
+    Row(f"{JOB}, choosing among 10 λ", (2_000, 10), "`GridSearchCV`, 5 folds", choosing, 5),
+    Row(f"{JOB}, 1,000 landmarks", (200_000, 10), "`Nystroem` and `Ridge`", on_landmarks, 3, 800),
 ]

@@ -8,7 +8,7 @@ import mercer
 from benchmarks.speed import Race, Row, close, noise
 
 
-def against_geomloss(rows, columns, backend, *, fitted=False):
+def against_geomloss(backend, rows, columns, *, fitted=False):
     x, y = map(torch.from_numpy, noise(rows, columns, shift=0.3))
     x.requires_grad_()
     bandwidth = (2 * columns) ** 0.5
@@ -28,15 +28,13 @@ def against_geomloss(rows, columns, backend, *, fitted=False):
 
 JOB, DENSE = "`MMDLoss`, Gaussian, with gradient", "GeomLoss, dense"
 ROWS = [
-    Row(JOB, "1,024 × 128", DENSE, partial(against_geomloss, 1024, 128, "tensorized"), 3),
-    Row(
-        JOB, "10,000 × 10", "GeomLoss on KeOps", partial(against_geomloss, 10_000, 10, "online"), 10
-    ),
-    Row(JOB, "64 × 256", DENSE, partial(against_geomloss, 64, 256, "tensorized"), 1),
+    Row(JOB, (1_024, 128), DENSE, partial(against_geomloss, "tensorized"), 3),
+    Row(JOB, (10_000, 10), "GeomLoss on KeOps", partial(against_geomloss, "online"), 10),
+    Row(JOB, (64, 256), DENSE, partial(against_geomloss, "tensorized"), 1),
     Row(
         "`MMDLoss()`, fitting its `MultiScale`, with gradient",
-        "64 × 256",
+        (64, 256),
         "GeomLoss, dense, one given Gaussian",
-        partial(against_geomloss, 64, 256, "tensorized", fitted=True),
+        partial(against_geomloss, "tensorized", fitted=True),
     ),
 ]

@@ -18,8 +18,8 @@ def torchmetrics_value(name, real, fake):
     return float(torch.as_tensor(metric.compute()).ravel()[0])
 
 
-def race(score, peer, tolerance):
-    real, fake = noise(10_000, 2_048, shift=0.1)
+def race(score, peer, tolerance, *shape):
+    real, fake = noise(*shape, shift=0.1)
     theirs = partial(torchmetrics_value, peer, real, fake)
     return Race(lambda: score(real, fake).value, theirs, close(tolerance))
 
@@ -27,14 +27,14 @@ def race(score, peer, tolerance):
 ROWS = [
     Row(
         "`fid`, the value alone",
-        "10,000 × 2,048",
+        (10_000, 2_048),
         "torchmetrics",
         partial(race, mercer.fid, "FrechetInceptionDistance", 1e-6),
         3,
     ),
     Row(
         "`kid`, all pairs",
-        "10,000 × 2,048",
+        (10_000, 2_048),
         "torchmetrics, 100 subsets",
         partial(race, mercer.kid, "KernelInceptionDistance", 1e-2),
         1.5,
