@@ -31,6 +31,7 @@ def rng():
 def engine(request, monkeypatch):
     """Send small inputs down each of the engine's routes, over several tiles."""
     monkeypatch.setattr("mercer.engine.tiles.TILE_BYTES", 1 << 16)
+    monkeypatch.setattr("mercer.engine.tiles.AT_ONCE_COST", 0)
     if request.param == "compiled":
         monkeypatch.setattr("mercer.engine.tiles.COMPILE_FROM", 0)
     return request.param

@@ -19,8 +19,11 @@ T = TypeVar("T")
 
 # From this much work on, loading the compiler pays. Size alone decides, so that results repeat.
 COMPILE_FROM = 1 << 26
-TILE_BYTES = 1 << 20
+# Smaller tiles spend more on packing for BLAS, and on waiting for the GIL.
+TILE_BYTES = 1 << 21
 TASK_COST, FEWEST_TASK_COST = 1 << 27, 1 << 24
+# For less work, holding BLAS's threads costs more than the tile, which they would not share.
+AT_ONCE_COST = 1 << 18
 DEVICE_TILE_ROWS = 4096
 
 
@@ -80,8 +83,7 @@ class Gram:
         """
         n, m = len(self.x), len(self.y)
         cost += self.x.shape[1] + 16
-        # Larger tiles spend less on packing for BLAS, and less on waiting for the GIL.
-        area = TILE_BYTES // self.x.itemsize * (2 if cost > 128 or self._program else 1)
+        area = TILE_BYTES // self.x.itemsize
         height = 512 if cost > 128 and n >= 4096 else 256
         if self._on_device:
             area, height = DEVICE_TILE_ROWS**2, DEVICE_TILE_ROWS
@@ -109,6 +111,9 @@ class Gram:
             with np.errstate(all="ignore"):
                 return [(reduce_one(*place), *place) for place in places]
 
+        if n * m * cost < AT_ONCE_COST:
+            yield from reduce_each([(slice(0, n), slice(0, m))])
+            return
         tasks = _batches(_places(n, m, height, width, self.symmetric), budget)
         for results in run(reduce_each, tasks, total=self._pairs // max(budget, height * width)):
             yield from results

@@ -16,6 +16,8 @@ from mercer.inference.tails import simes
 from mercer.inputs import Data, Seed, as_generator
 
 FEWEST_ROWS = 10
+# Under so many rows, threads would spend their time waiting for each other.
+THREADS_FROM = 400
 
 
 def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None) -> Result:
@@ -54,7 +56,8 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
         return judge_tables(tables["x"], tables["y"], None, None, 999, generator)
     with single_blas_thread():
         conditioning = Conditioning(*given[0])
-        sets = run(lambda one: variable_residuals(*one, conditioning), [left, right])
+        apply = run if len(order) >= THREADS_FROM else map
+        sets = apply(lambda one: variable_residuals(*one, conditioning), [left, right])
         each = [conditional_pvalue(a, b, conditioning.modulators) for a, b in product(*sets)]
     pvalue = float(simes(np.array(each), np.ones(len(each)))) if each else 1.0
     return Result(abs(float(np.log(pvalue))), pvalue, None, "residual products")

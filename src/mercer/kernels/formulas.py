@@ -75,7 +75,13 @@ class Gaussian(Radial):
     bound = 1.0
 
     def profile(self, s: Array, op: Ops) -> Array:
-        return op.exp(-0.5 * s)
+        return op.decay(s, 0.5)
+
+    def formula(self, pairs: Pairs, op: Ops) -> Array:
+        if type(self).profile is not Gaussian.profile:
+            return super().formula(pairs, op)
+        # Without s, the default kernel saves a pass over every tile.
+        return op.decay(pairs.squared_distance, 0.5 * float(self.bandwidth) ** -2)
 
     @property
     def resolution(self) -> float:
@@ -147,7 +153,7 @@ class Laplace(Local):
     bound = 1.0
 
     def formula(self, pairs: Pairs, op: Ops) -> Array:
-        return op.exp(pairs.l1_distance * (-1 / float(self.bandwidth)))
+        return op.decay(pairs.l1_distance, 1 / float(self.bandwidth))
 
     def median(self, rows: Floats) -> float:
         return median_distance(rows, l1=True)
@@ -179,8 +185,8 @@ class Matern(Radial):
     def profile(self, s: Array, op: Ops) -> Array:
         t = op.sqrt(2 * self.nu * s)
         if self.nu == 0.5:
-            return op.exp(-t)
-        return (1 + t if self.nu == 1.5 else 1 + t + s * (5 / 3)) * op.exp(-t)
+            return op.decay(t, 1.0)
+        return (1 + t if self.nu == 1.5 else 1 + t + s * (5 / 3)) * op.decay(t, 1.0)
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,12 @@ class Ops:
     def exp(self, x: Array) -> Array:
         return self.call("exp", x)
 
+    def decay(self, x: Array, rate: float) -> Array:
+        """exp(−rate · x), with one array fewer."""
+        exponents = x * -rate
+        is_plain = type(exponents) is np.ndarray
+        return np.exp(exponents, out=exponents) if is_plain else self.exp(exponents)
+
     def log(self, x: Array) -> Array:
         return self.call("log", x)
 

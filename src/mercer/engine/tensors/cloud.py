@@ -29,6 +29,7 @@ class Cloud:
         self.centre = centre_of(rows)
         self._kept: Distances | None = None
         self._extended: dict[torch.dtype, Tensor] = {}
+        self._left: tuple[tuple[slice, torch.dtype], Tensor] | None = None
         self.norms = self.extended(self.dtype)[:, -1]
         self.largest_norm = float(self.norms.max())
         """The largest squared distance from the centre. It is not finite if any row is not."""
@@ -74,9 +75,12 @@ class Cloud:
 
     def _product(self, rows: slice, columns: slice, width: torch.dtype) -> Tensor:
         extended = self.extended(width)
-        left = extended[rows] * -2.0
-        left[:, -2], left[:, -1] = extended[rows, -1], 1.0
-        squared = dot_products(left, extended[columns])
+        # Tiles come a row of them at a time.
+        if not (kept := self._left) or kept[0] != (rows, width):
+            left = extended[rows] * -2.0
+            left[:, -2], left[:, -1] = extended[rows, -1], 1.0
+            kept = self._left = (rows, width), left
+        squared = dot_products(kept[1], extended[columns])
         if rows == columns:
             squared.fill_diagonal_(self.largest_norm or 1.0)
         return squared

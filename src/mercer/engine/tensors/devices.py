@@ -11,6 +11,8 @@ CPU_TILE_ROWS = 512
 ACCELERATOR_TILE_ROWS = 4096
 # What torch.compile calls for a linear layer. The public route copies every block in and out.
 ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+if torch.backends.cpu.get_cpu_capability() == "AVX2":
+    ONEDNN_LINEAR = None
 
 
 def tile_rows(like: Tensor) -> int:
@@ -32,7 +34,7 @@ def rounds_products() -> bool:
 
 
 def dot_products(x: Tensor, y: Tensor) -> Tensor:
-    """x @ y.T. For large blocks on a CPU, oneDNN is up to twice as quick as PyTorch's BLAS."""
+    """x @ y.T. PyTorch's BLAS is as quick as oneDNN on AVX2, but may leave wider vectors idle."""
     is_large = x.numel() * y.shape[0] >= 1 << 22 and min(x.shape[1], y.shape[0]) >= 32
     is_plain = x.is_cpu and x.dtype == torch.float32 and not (x.requires_grad or y.requires_grad)
     if not (is_large and is_plain and ONEDNN_LINEAR):

@@ -38,10 +38,16 @@ def marginal_links(
     """P-values, then effect sizes, of each of `left` with each of `right`, or with each other."""
     links = np.empty((2, len(left), len(right or left)))
     panels = list(_panels(left))
-    pairs = product(panels, _panels(right)) if right else combinations_with_replacement(panels, 2)
-    for one, other in pairs:
+    pairs = list(
+        product(panels, _panels(right)) if right else combinations_with_replacement(panels, 2)
+    )
+    # Threads share out the pairs of panels, unless each pair has blocks of rows enough for them.
+    each = run if len(pairs) > 1 and len(left[0].cells) < 4 * BLOCK_ROWS else map
+    for (one, other), found in zip(
+        pairs, each(lambda pair: _Panel.links(*pair), pairs), strict=True
+    ):
         rows, columns = np.ix_(one.places, other.places)
-        links[:, rows, columns] = found = one.links(other)
+        links[:, rows, columns] = found
         if not right:
             links[:, columns.T, rows.T] = found.mT
     return links
