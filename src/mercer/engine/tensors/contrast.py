@@ -5,7 +5,7 @@ each tile, done while the tile is in cache. Other kernels, and second derivative
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from mercer.engine.tensors.cloud import Cloud, Distances
 from mercer.engine.tensors.devices import dot_products, tile_rows, to_host, widest, without_autocast
 from mercer.engine.tensors.gram import TORCH, Gram, exp_of, places
 from mercer.engine.trace import Trace
-from mercer.kernels.base import Kernel
+from mercer.kernels.base import Constant, Kernel, Product, Sum
 from mercer.kernels.formulas import Gaussian, Linear, MultiScale
 
 # From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
@@ -48,7 +48,16 @@ class Contrast:
             if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
                 return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
             return self.in_one_pass(slice(0, 0))[0]
+        # Each term of a sum may have a quick route of its own.
+        match self.gram.kernel:
+            case Sum(left, right):
+                return self._under(left).of(x, y) + self._under(right).of(x, y)
+            case Product(Constant(factor), right):
+                return factor * self._under(right).of(x, y)
         return self.by_autograd(x, y)
+
+    def _under(self, kernel: Kernel) -> "Contrast":
+        return replace(self, gram=replace(self.gram, kernel=kernel))
 
     def by_autograd(self, x: Tensor, y: Tensor) -> Tensor:
         if type(self.gram.kernel) is Linear:

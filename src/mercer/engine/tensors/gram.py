@@ -21,7 +21,7 @@ from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 T = TypeVar("T")
 
-KEPT_ROWS = 2048
+KEPT_ROWS = 4096
 LOWEST_EXPONENT = {4: -115.0, 8: -1000.0}  # of 2, by bytes per number
 
 
