@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from mercer.cli import main
+from mercer.cli.generate import _hold_out, _rate
 from mercer.data.writing import write_table
 
 pytest.importorskip("torch")
@@ -103,4 +105,17 @@ def test_copies_of_a_row_are_held_out_together_and_count_once(source, capsys):
     )
     assert generate("--json") == 0
     held_out = json.loads(capsys.readouterr().out)["rating"]["b"]
-    assert (held_out["rows"], held_out["groups"]) == (120, 40)
+    assert held_out["rows"] == 40
+
+
+@pytest.mark.parametrize("copied_above", [-np.inf, 0])
+def test_a_perfect_generator_passes_though_rows_have_copies(rng, copied_above):
+    def draw(count):
+        rows = rng.normal(size=(count, 2))
+        return rows.repeat(np.where(rows[:, 0] > copied_above, 4, 1), axis=0)
+
+    held_out, learned = _hold_out(draw(1000), rng)
+    assert not np.isin(held_out, learned).any()
+    made = rng.permutation(draw(20_000))[: len(held_out)]
+    tables = (pa.table(list(rows.T), ["a", "b"]) for rows in (made, held_out))
+    assert _rate(*tables, seed=0).pvalue > 0.01

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
     from mercer.comparison.result import Comparison
-    from mercer.inputs import Floats, Integers
+    from mercer.inputs import Floats
 
 OUTPUT = "synthetic.csv"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     print_notes([*table.remarks.notes, *map(describe, aside)])
 
     rng = np.random.default_rng(arguments.seed)
-    held_out, groups, learned = _hold_out(table.values, rng)
+    held_out, learned = _hold_out(table.values, rng)
     generator = MMDGenerator(max_steps=arguments.max_steps, random_state=arguments.seed)
     generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
     rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     rated = rows[:count] if len(rows) >= count else generator.sample(count)
     shuffled = table.form.restore(rng.permuted(learned, axis=0)[:count])
     real = table.form.restore(held_out)
-    rating, baseline = (_rate(one, real, groups, arguments.seed) for one in (rated, shuffled))
+    rating, baseline = (_rate(one, real, arguments.seed) for one in (rated, shuffled))
     if arguments.json:
         facts = {"format_version": 1, "output": str(output), "rows": len(rows), "steps": steps}
         facts |= {"set_aside": list(map(asdict, aside)), "rating": json.loads(rating.to_json())}
@@ -88,8 +88,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _hold_out(values: "Floats", rng: "Generator") -> tuple["Floats", "Integers | None", "Floats"]:
-    """The rows to rate against, their groups if some are copies, and the rows to learn.
+def _hold_out(values: "Floats", rng: "Generator") -> tuple["Floats", "Floats"]:
+    """The rows to rate against, and the rows to learn.
 
     Copies stay together and count once. No generator would pass against a row counted twice.
     """
@@ -101,23 +101,19 @@ def _hold_out(values: "Floats", rng: "Generator") -> tuple["Floats", "Integers |
     labels = individuals(values)
     if len(np.unique(labels)) < FEWEST_ROWS:
         labels = np.arange(len(values))
-    units = rng.permutation(np.unique(labels))
-    chosen = units[: min(int(HELD_OUT_SHARE * len(units)), MOST_HELD_OUT)]
-    out = np.isin(labels, chosen)
-    return values[out], labels[out] if out.sum() > len(chosen) else None, values[~out]
+    # A label is the place of a row's first copy, so more copies make it likelier to be chosen.
+    firsts = np.unique(labels)
+    chosen = firsts[: min(int(HELD_OUT_SHARE * len(firsts)), MOST_HELD_OUT)]
+    return values[chosen], values[~np.isin(labels, chosen)]
 
 
-def _rate(rows: Any, real: Any, groups: "Integers | None", seed: int) -> "Comparison":
+def _rate(rows: Any, real: Any, seed: int) -> "Comparison":
     """`compare`, on every column that was learned, however it looks in a part of the rows."""
-    import numpy as np
-
     from mercer.comparison.compare import compare_opened
     from mercer.comparison.opening import Opened
     from mercer.data.pair import as_pair
 
-    labels = None if groups is None else (-1 - np.arange(len(rows)), groups)
-    names = ("synthetic", "held-out")
-    pair = as_pair(rows, real, groups=labels, include=real.column_names, names=names)
+    pair = as_pair(rows, real, include=real.column_names, names=("synthetic", "held-out"))
     return compare_opened(Opened(pair), 0.05, 9999, seed)
 
 

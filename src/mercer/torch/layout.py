@@ -130,7 +130,7 @@ def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
 
 
 def individuals(values: Floats) -> Integers:
-    """A label for each row, which its copies share where chance would hardly have made them."""
+    """Each row's place, or that of its first copy where chance would hardly have made copies."""
     _, first, places, counts = np.unique(hash_rows(values), True, True, True)
     are_copies = (counts[places] <= MOST_REPEATS) & (len(_telling_rows(values)) > 0)
     return np.where(are_copies, first[places], np.arange(len(values)))
