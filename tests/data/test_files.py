@@ -103,6 +103,12 @@ def test_any_code_page_can_be_named(write, monkeypatch, page, word):
         assert table.columns[0].levels == (word,)
 
 
+@pytest.mark.parametrize("word", ["tag\0\0", "\x1b[31mred\x1b[0m", "a\x01b"])
+def test_control_codes_do_not_make_a_file_binary(write, word):
+    table = as_table(write("a,b\n" + f"{word},1\nplain,2\n" * 20))
+    assert set(table.columns[0].levels) == {word, "plain"}
+
+
 @pytest.mark.parametrize("cut", [100, 101, 102])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
 def test_a_letter_that_the_prefix_cuts_changes_nothing(write, monkeypatch, encoding, cut):

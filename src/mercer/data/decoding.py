@@ -18,6 +18,9 @@ def decode(content: bytes, name: object) -> tuple[str, str]:
         max_bytes=len(content) + 1,
         compat_names=False,
     )["encoding"]
+    # chardet takes ASCII for binary once 1% of it is padding or other control codes.
+    if encoding is None and content.isascii():
+        encoding = "ascii"
     if encoding is None:
         raise ValueError(
             f"{name} is not text in a known encoding; save it as UTF-8, or a table as Parquet"
