@@ -76,6 +76,11 @@ def test_a_bad_seed_is_named(rng, error):
         mercer.mmd_test([0, 1], [2, 3], rng=rng)
 
 
+def test_polars_widest_integers_are_numbers():
+    table = pl.DataFrame({"a": pl.Series([1, 2**70], dtype=pl.Int128)})
+    np.testing.assert_array_equal(mercer.embed(table).rows, [[1], [2.0**70]])
+
+
 @pytest.mark.parametrize(
     "convert", [lambda table: table.to_pandas(), pl.from_arrow, lambda table: table]
 )

@@ -203,6 +203,8 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
                 "columns or encode it; compare and the adaptive tests take mixed tables"
             )
     width = np.float32 if set(schema.values()) == {narwhals.Float32()} else np.float64
+    if narwhals.Int128() in schema.values():  # which NumPy lacks
+        table = typical.select(narwhals.all().cast(narwhals.Float64)).to_native()
     array = table.to_numpy(width, na_value=np.nan) if is_pandas else np.asarray(table)
     return np.asarray(array if order == sorted(order) else array[:, order], width)
 
