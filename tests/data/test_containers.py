@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import mercer
-from mercer.data.pair import as_pair
+from mercer.data.pair import as_pair, split_pair
 from mercer.data.table import as_table
 
 NESTED = [
@@ -93,3 +94,31 @@ def test_a_key_that_a_whole_part_lacks_is_blank(tmp_path, write):
     write('{"a": {"b": 1}}', "1.jsonl")
     write('{"a": {"b": 2, "c": 3}}', "2.jsonl")
     np.testing.assert_array_equal(as_table(tmp_path).values, [[1, np.nan], [2, 3]])
+
+
+def test_cells_with_labels_are_matched_by_them():
+    table = as_table({"a": {"p": 1, "q": 2}, "b": {"q": 20, "r": 30, "p": 10}})
+    np.testing.assert_array_equal(table.values, [[1, 10], [2, 20], [np.nan, 30]])
+
+
+@pytest.mark.parametrize("way", ["records", "a.jsonl", "a.parquet"])
+def test_a_column_outranks_a_key_of_the_same_name(tmp_path, write, way):
+    rows = [{"user": {"age": 30 + n, "pets": n}, "user.age": 5 + n} for n in range(2)]
+    pd.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    write("\n".join(map(json.dumps, rows)), "a.jsonl")
+    table = as_table(rows if way == "records" else tmp_path / way)
+    assert [column.name for column in table.columns] == ["user.pets", "user.age"]
+    np.testing.assert_array_equal(table.values, [[0, 5], [1, 6]])
+
+
+def test_records_whose_keys_differ_in_case_are_left_whole(write):
+    lines = (json.dumps({"a": {"n": n, "headers": {"hH"[n % 2]: n}}}) for n in range(30))
+    table = as_table(write("\n".join(lines), "a.jsonl"))
+    assert table.values[:, 0].tolist() == list(range(30))
+    assert [one.name for one in table.remarks.set_aside] == ["a.headers"]
+
+
+def test_arrows_views_of_text_are_text(assert_same):
+    frame = pl.DataFrame({"side": ["a", "b"] * 6, "price": ["$1", None, "$3"] * 4})
+    frame = frame.with_columns(pet=pl.Series(["cat", "dog", None] * 4, dtype=pl.Categorical))
+    assert_same(split_pair(pa.table(frame), "side"), split_pair(frame, "side"))

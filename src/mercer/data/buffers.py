@@ -51,4 +51,12 @@ def from_texts(texts: list[str]) -> Array:
 
 def is_text(array: Array) -> bool:
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in (pa.string(), pa.large_string())
+
+
+def without_views(array: Array) -> Array:
+    """Text as Polars hands it to Arrow, in a type that Arrow can filter and take from."""
+    kind = array.type
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return array.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    return array.cast(pa.large_string()) if pa.types.is_string_view(kind) else array

@@ -153,18 +153,28 @@ class JsonPart(TextPart):
         if not path.stat().st_size:
             raise ValueError(f"{path} is empty")
         self.path = path
-        every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
-        with self._rows(f"maximum_depth={JSON_DEPTH}, {every_key}") as rows:
-            self.types = dict(zip(rows.columns, map(_as_text, rows.types), strict=True))
-            names = [
-                leaf for one in zip(rows.columns, rows.types, strict=True) for leaf in _leaves(*one)
-            ]
-        super().__init__(path, names)
+        self.columns = self._columns(JSON_DEPTH)
+        with self._rows(self.columns) as rows:
+            super().__init__(path, flattened(rows.limit(0).to_arrow_table()).column_names)
 
     def parse(self) -> Iterator[tuple[list[Array], Integers]]:
-        types = ", ".join(f"{_literal(name)}: {_literal(one)}" for name, one in self.types.items())
-        with self._rows(f"columns={{{types}}}") as rows:
+        with self._rows(self.columns) as rows:
             yield from numbered(map(flattened, rows.to_arrow_reader(batch_rows(len(self.names)))))
+
+    def _columns(self, depth: int) -> str:
+        """The option that reads every key as text, down to `depth` or as near as DuckDB can."""
+        import duckdb
+
+        every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
+        try:
+            with self._rows(f"maximum_depth={depth}, {every_key}") as rows:
+                types = dict(zip(rows.columns, map(_as_text, rows.types), strict=True))
+        except duckdb.NotImplementedException:  # a record's keys differ only in case
+            if depth == 1:
+                raise
+            return self._columns(depth - 1)
+        each = (f"{_literal(name)}: {_literal(one)}" for name, one in types.items())
+        return f"columns={{{', '.join(each)}}}"
 
     @contextmanager
     def _rows(self, options: str) -> Iterator[Any]:
@@ -182,20 +192,12 @@ class JsonPart(TextPart):
             yield connection.sql(f"FROM read_json({file}, {options})")
 
 
-def _children(kind: Any) -> list[tuple[str, Any]]:
-    children = kind.children if kind.id == "struct" else []
-    return children if len(children) <= MOST_FIELDS else []
-
-
-def _leaves(name: str, kind: Any) -> list[str]:
-    inner = [leaf for key, one in _children(kind) for leaf in _leaves(f"{name}.{key}", one)]
-    return inner or [name]
-
-
 def _as_text(kind: Any) -> str:
     """The SQL type that keeps a type's records, and has text for all else."""
-    fields = [_literal(key, '"') + _as_text(one) for key, one in _children(kind)]
-    return f"STRUCT({', '.join(fields)})" if fields else "VARCHAR"
+    if kind.id != "struct" or not 0 < len(kind.children) <= MOST_FIELDS:
+        return "VARCHAR"
+    fields = (_literal(key, '"') + _as_text(one) for key, one in kind.children)
+    return f"STRUCT({', '.join(fields)})"
 
 
 def _literal(text: str, quote: str = "'") -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -32,11 +33,13 @@ def to_arrow(data: Data, name: str) -> Any:
 def from_columns(columns: Mapping[Any, Data], name: str) -> Any:
     """A table of each key's cells: a sequence, or a mapping from the rows' labels."""
     arrays: list[Array] = []
+    labelled = (cells for cells in columns.values() if isinstance(cells, Mapping))
+    labels = dict.fromkeys(chain.from_iterable(labelled))
     for key, cells in columns.items():
         is_column = isinstance(cells, Iterable) and not isinstance(cells, str | bytes)
         if not is_column or getattr(cells, "ndim", 1) != 1:
             raise TypeError(f"column {key!r} of {name} must be a sequence with a cell for each row")
-        arrays.append(to_column(list(cells.values()) if isinstance(cells, Mapping) else cells))
+        arrays.append(to_column([*map(cells.get, labels)] if isinstance(cells, Mapping) else cells))
         if len(arrays[-1]) != len(arrays[0]):
             raise ValueError(
                 f"column {key!r} of {name} has {len(arrays[-1]):,} cell(s), "
@@ -63,14 +66,19 @@ def flattened(table: Any) -> Any:
     """A table or a batch with a column for each key of its records, as in "user.age"."""
     if not any(map(_is_record, table.schema.types)):
         return table
-    fields, columns = zip(*_leaves(table.schema, table.columns), strict=True)
+    leaves = _leaves(table.schema, table.columns, set(table.column_names))
+    fields, columns = zip(*leaves, strict=True)
     return type(table).from_arrays(list(columns), schema=pa.schema(fields))
 
 
-def _leaves(fields: Iterable[Any], columns: list[Array]) -> Iterator[tuple[Any, Array]]:
+def _leaves(
+    fields: Iterable[Any], columns: list[Array], taken: set[str]
+) -> Iterator[tuple[Any, Array]]:
+    """A key whose name is `taken` gives way: the table has it as a column already."""
     for field, column in zip(fields, columns, strict=True):
         if _is_record(field.type):
-            yield from _leaves(field.flatten(), column.flatten())
+            inner = _leaves(field.flatten(), column.flatten(), taken)
+            yield from (leaf for leaf in inner if leaf[0].name not in taken)
         else:
             yield field, column
 

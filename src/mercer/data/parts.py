@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.data.buffers import Array, Records, from_numpy, from_texts
+from mercer.data.buffers import Array, Records, from_numpy, from_texts, without_views
 from mercer.data.cells import unquoted
 from mercer.data.choice import keyed
 from mercer.data.frames import flattened, to_arrow
@@ -37,7 +37,6 @@ class Part(ABC):
             raise ValueError(f"{name} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
         if not names:
             raise ValueError(f"{name} has no columns")
-        self.given_names = names
         names = [unquoted(one.strip()) or f"Unnamed: {place}" for place, one in enumerate(names)]
         if repeated := [one for one, count in Counter(names).items() if count > 1]:
             raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename one")
@@ -116,5 +115,5 @@ def numbered(batches: Iterable[Records]) -> Iterator[tuple[list[Array], Integers
     """Each batch's columns, with its rows' places."""
     start = 0
     for batch in batches:
-        yield batch.columns, np.arange(start, start + len(batch))
+        yield list(map(without_views, batch.columns)), np.arange(start, start + len(batch))
         start += len(batch)
