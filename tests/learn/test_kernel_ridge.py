@@ -165,3 +165,15 @@ def test_linear_kernel_chooses_as_ridge_cv_does_for_any_number_of_outputs(rng, o
     y /= y.std(axis=0)
     ours, theirs = KernelRidge(Linear(), ridge=ridges), linear_model.RidgeCV(60 * ridges)
     assert_allclose(ours.fit(x, y).predict(x), theirs.fit(x, y).predict(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("fill", [1e20, -3.4e38])
+def test_the_order_of_tied_rows_changes_nothing_beside_a_fill_value(rng, fill):
+    x = np.column_stack([rng.integers(0, 3, 200), rng.normal(size=200)])
+    y = x[:, 0] + (x[:, 1] > 0)
+    x[0, 1] = fill
+    first, second = (
+        KernelRidge(landmarks=20, random_state=0).fit(x[order], y[order]).predict(x)
+        for order in (np.arange(200), rng.permutation(200))
+    )
+    np.testing.assert_array_equal(first, second)

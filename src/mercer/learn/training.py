@@ -43,7 +43,7 @@ class Training:
         if not new_x.all():
             tied = np.flatnonzero(~(new_x & np.append(new_x[1:], True)))
             some = order[tied]
-            order[tied] = some[np.lexsort([_heights(y[some]), _heights(x[some]), x[some, 0]])]
+            order[tied] = some[np.lexsort([*_keys(y[some]), *_keys(x[some]), x[some, 0]])]
             new_x = run_starts(x[order])
             new_row = new_x | run_starts(y[order])
             # Discrete rows recur by chance, and each of those is evidence of its own.
@@ -84,13 +84,17 @@ def spreads(y: Floats) -> Floats:
     return np.where(spread > 0, spread, np.abs(y[0]) + (y[0] == 0))
 
 
-def _heights(rows: Floats) -> Floats:
-    """A key that only equal rows share, bar chance. Their order by it ignores units and offsets."""
+def _keys(rows: Floats) -> list[Floats]:
+    """Sort keys that only equal rows share. Their order by these ignores units and offsets."""
     moved = rows - rows.min(axis=0).astype(np.float64)
     spans = moved.max(axis=0)
     moved /= np.where(spans > 0, spans, 1)
     # einsum rounds a row alike wherever it stands, which BLAS does not promise.
-    return np.asarray(np.einsum("ij,j->i", moved, fixed_direction(spans > 0)))
+    heights = np.einsum("ij,j->i", moved, fixed_direction(spans > 0))
+    order = np.argsort(heights)
+    ties = np.flatnonzero(np.diff(heights[order]) == 0)
+    # Beside a fill value such as 1e20, the rest of its column is rounded away.
+    return list(rows.T[::-1]) if (rows[order[ties]] != rows[order[ties + 1]]).any() else [heights]
 
 
 def run_starts(rows: Floats) -> NDArray[np.bool_]:
