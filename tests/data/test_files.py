@@ -88,6 +88,19 @@ def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
     assert as_table(path).columns[0].levels == (word,)
 
 
+def test_a_wrong_code_page_is_explained(write, monkeypatch):
+    path = write("a,b\n" + "東京、大阪,1\n" * 20, encoding="cp932")
+    with pytest.raises(ValueError, match=r"not in cp1252; .* MERCER_CODE_PAGE"):
+        as_table(path)
+    monkeypatch.setenv("MERCER_CODE_PAGE", "Japanese")
+    with pytest.raises(ValueError, match="MERCER_CODE_PAGE must name a code page"):
+        as_table(path)
+
+
+def test_a_second_byte_order_mark_is_no_part_of_a_name(write):
+    assert as_table(write("\ufeffa,b\n1,2\n3,4\n", encoding="utf-8-sig")).columns[0].name == "a"
+
+
 def test_an_assumed_code_page_is_named(write):
     [note] = as_table(write("a,b\n" + "Москва,1\n" * 20, encoding="cp1251")).remarks.notes
     assert "cp1252" in note

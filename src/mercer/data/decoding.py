@@ -11,13 +11,18 @@ def decode(content: bytes, name: object) -> tuple[str, str]:
     """The text of a file or of its start, and the name of its codec."""
     # A table is too unlike prose for any detector to tell one code page from another.
     page = os.environ.get("MERCER_CODE_PAGE") or "cp1252"
-    encoding = chardet.detect(
-        content,
-        include_encodings=[*UNICODE, page],
-        no_match_encoding=page,
-        max_bytes=len(content) + 1,
-        compat_names=False,
-    )["encoding"]
+    try:
+        encoding = chardet.detect(
+            content,
+            include_encodings=[*UNICODE, page],
+            no_match_encoding=page,
+            max_bytes=len(content) + 1,
+            compat_names=False,
+        )["encoding"]
+    except ValueError as error:
+        raise ValueError(
+            f"MERCER_CODE_PAGE must name a code page, such as cp1251, not {page!r}"
+        ) from error
     # chardet takes ASCII for binary once 1% of it is padding or other control codes.
     if encoding is None and content.isascii():
         encoding = "ascii"
@@ -25,4 +30,4 @@ def decode(content: bytes, name: object) -> tuple[str, str]:
         raise ValueError(
             f"{name} is not text in a known encoding; save it as UTF-8, or a table as Parquet"
         )
-    return content.decode(encoding, "replace"), encoding
+    return content.decode(encoding, "replace").lstrip("\ufeff"), encoding

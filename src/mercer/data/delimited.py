@@ -26,6 +26,7 @@ from mercer.data.paths import is_gzip
 PREFIX_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 22
 SWALLOWED_ROWS = 5
+ADVICE = "save it as UTF-8, or set MERCER_CODE_PAGE to its own, such as cp1251"
 # A comment, or a phrase. A lone word or number may be what is left of a row that was cut short.
 REMARK = re.compile(r"[#`].*|[^;\t|]* [^\W\d]{2}[^;\t|]*")
 
@@ -47,8 +48,7 @@ class CsvPart(GridPart):
         super().__init__(path, layout)
         if not encoding.startswith(UNICODE):
             self.notes.append(
-                f"{path} is read in the code page {encoding}. If its letters look wrong, save it "
-                "as UTF-8, or set MERCER_CODE_PAGE to its own, such as cp1251."
+                f"{path} is read in the code page {encoding}. If its letters look wrong, {ADVICE}."
             )
         if not encoding.startswith(("ascii", "utf-8")):
             self.path = self._utf8_copy(encoding)
@@ -60,7 +60,12 @@ class CsvPart(GridPart):
             tempfile.NamedTemporaryFile("w", encoding="utf8", newline="", delete=False) as copy,
         ):
             weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
-            shutil.copyfileobj(original, copy)
+            try:
+                shutil.copyfileobj(original, copy)
+            except UnicodeError as error:
+                raise ValueError(
+                    f"{self.name} is cut short, or not in {encoding}; {ADVICE}"
+                ) from error
         return Path(copy.name)
 
     def grid(self) -> Iterator[Records]:
