@@ -36,7 +36,9 @@ def test_a_key_that_a_record_lacks_is_blank():
     np.testing.assert_array_equal(as_table([{"a": 1}, {"b": 2}]).values, [[1, np.nan], [np.nan, 2]])
 
 
-@pytest.mark.parametrize("wrap", [list, tuple, np.array, lambda one: np.array(one, object)])
+@pytest.mark.parametrize(
+    "wrap", [list, tuple, np.array, pd.Categorical, lambda one: np.array(one, object)]
+)
 def test_words_are_a_category(wrap):
     a, b = wrap(["cat"] * 30 + ["dog"] * 10), wrap(["cat"] * 10 + ["dog"] * 30)
     result = mercer.compare(a, b, n_resamples=99, rng=0)

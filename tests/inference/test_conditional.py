@@ -143,3 +143,10 @@ def test_a_searchs_graph_can_be_pickled(rng):
     mercer.register_causal_learn()
     graph = pc(rng.normal(size=(100, 3)), indep_test="mercer", show_progress=False)
     assert pickle.loads(pickle.dumps(graph)).test(0, 1, [2]) == graph.test(0, 1, [2])
+
+
+def test_a_dict_of_columns_is_read_as_its_table_is(rng):
+    x, y = rng.normal(size=(2, 40))
+    z = {"day": pd.date_range("2024-01-01", periods=40)}
+    got, want = (conditional_independence_test(x, y, one, rng=0) for one in (z, pd.DataFrame(z)))
+    assert got.pvalue == want.pvalue

@@ -154,3 +154,11 @@ def test_labels_that_allow_no_test_are_refused(options, message):
 def test_bad_rows_are_refused(y, message):
     with pytest.raises(ValueError, match=message):
         independence_test(range(6), y)
+
+
+def test_a_dict_of_columns_is_read_as_its_table_is(rng):
+    days = pd.date_range("2024-01-01", periods=40)
+    x = {"school": np.arange(40) // 4, "day": days, "mark": rng.normal(size=40)}
+    y = rng.normal(size=40)
+    got, want = (independence_test(one, y, strata="school", rng=0) for one in (x, pd.DataFrame(x)))
+    assert (got.statistic, got.pvalue) == (want.statistic, want.pvalue)

@@ -1,5 +1,6 @@
 """Which inputs are read by the rules for tables."""
 
+from collections import deque
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from mercer.data.arrays import is_frame
 from mercer.data.paths import file_format, is_array_file, is_path
-from mercer.inputs import Data
+from mercer.inputs import Data, is_dask
 
 
 def is_tabular(data: Data) -> bool:
@@ -17,13 +18,21 @@ def is_tabular(data: Data) -> bool:
 
 
 def as_frame(data: Data, name: str) -> Data:
+    """`from_containers`, where the names of files would be a mistake and not labels."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str) and _is_file(data[0]):
+        raise TypeError(f"{name} is a list of files; give their folder, or a pattern such as *.csv")
+    return from_containers(data, name)
+
+
+def from_containers(data: Data, name: str) -> Data:
     """A dict of columns, a list of dicts, or cells with text among them, as Arrow's.
 
     Anything else is left as it is.
     """
-    is_list, is_series = isinstance(data, list | tuple) and len(data) > 0, False
-    if is_list and isinstance(data[0], str) and _is_file(data[0]):
-        raise TypeError(f"{name} is a list of files; give their folder, or a pattern such as *.csv")
+    kind = getattr(getattr(data, "dtype", None), "kind", "")
+    if kind in ("O", "U", "T") and not (is_frame(data) or is_dask(data)):
+        data = np.asanyarray(data)  # such as the `values` of a pandas column of labels
+    is_list, is_series = isinstance(data, list | tuple | deque) and len(data) > 0, False
     if is_list and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(chain.from_iterable(data))
         data = {key: [row.get(key) for row in data] for key in keys}

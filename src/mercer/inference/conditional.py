@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from mercer.data.containers import from_containers
 from mercer.embedding.hsic import check_paired
 from mercer.engine.parallel import run, single_blas_thread
 from mercer.inference.independence import judge_tables
@@ -46,6 +47,7 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     True
     """
     generator = as_generator(rng)
+    x, y, z = map(from_containers, (x, y, z), "xyz")
     tables = dict(zip("xy", as_variables(x, y, FEWEST_ROWS), strict=True))
     if not _is_empty(z):
         tables["z"] = as_variable(z, "z", FEWEST_ROWS, whole=True)
@@ -57,7 +59,9 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     with single_blas_thread():
         conditioning = Conditioning(*given[0])
         apply = run if len(order) >= THREADS_FROM else map
-        sets = apply(lambda one: variable_residuals(*one, conditioning), [left, right])
+        sets = apply(
+            lambda one: variable_residuals(one.values, one.columns, conditioning), [left, right]
+        )
         each = [conditional_pvalue(a, b, conditioning.modulators) for a, b in product(*sets)]
     pvalue = float(simes(np.array(each), np.ones(len(each)))) if each else 1.0
     return Result(abs(float(np.log(pvalue))), pvalue, None, "residual products")

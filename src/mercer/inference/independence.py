@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mercer.data.containers import from_containers
 from mercer.data.groups import number_groups
 from mercer.data.table import Table, as_table
 from mercer.embedding.hsic import check_paired
@@ -80,6 +81,7 @@ def independence_test(
     (0.001, 1.0)
     """
     check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
+    x, y = from_containers(x, "x"), from_containers(y, "y")
     named = [one for one in (groups, strata) if isinstance(one, str)]
     groups, strata = _looked_up(groups, "groups", x, y), _looked_up(strata, "strata", x, y)
     left, right = as_variables(x, y, FEWEST_ROWS, labels=named)

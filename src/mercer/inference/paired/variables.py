@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.data.arrays import is_frame
-from mercer.data.paths import is_path
 from mercer.data.sample import Column
 from mercer.data.table import Table, as_table
 from mercer.inputs import Data, Floats, check_row_count, column_key, column_names, is_table
@@ -49,8 +48,6 @@ def as_variable(
         from mercer.data.frames import to_arrow
 
         data = to_arrow(data, name).rename_columns([name])
-    elif not (is_frame(data) or is_path(data) or hasattr(data, "detach")):
-        data = _with_labels_as_table(data, name)
     skipped = set(map(column_key, ignore))
     names = [one for one in column_names(data) or () if column_key(one) not in skipped]
     kept = names if whole or len(names) == 1 else []
@@ -59,23 +56,6 @@ def as_variable(
         table = as_table(data, include=missed, name=name)  # a file's names are not known before
     check_row_count(len(table.values), name, minimum)
     return table
-
-
-def _with_labels_as_table(data: Data, name: str) -> Data:
-    try:
-        cells = np.asarray(data)
-    except ValueError:
-        return data  # ragged, which `as_table` explains
-    is_text = cells.dtype.kind in "UT" or (
-        cells.dtype == object and any(isinstance(cell, str) for cell in cells.flat)
-    )
-    if not is_text or cells.ndim not in (1, 2):
-        return data
-    import pyarrow
-
-    columns = cells.reshape(len(cells), -1).T.tolist()
-    texts = [[None if cell is None else str(cell) for cell in column] for column in columns]
-    return pyarrow.table(texts, [name] if cells.ndim == 1 else list(map(str, range(len(texts)))))
 
 
 def varying(values: Floats, columns: Sequence[Column]) -> Variable:
