@@ -36,6 +36,7 @@ SPELLINGS = {
     "title": lambda frame: "Birds, 2024\n# exported\n\n" + frame.to_csv(index=False, sep=";"),
     "empty rows": lambda frame: frame.to_csv(index=False).replace("\n", "\n\n,,,,\n  \n", 9),
     "total": lambda frame: frame.to_csv(index=False) + "Total,99999,,,\n",
+    "one unit": lambda frame: frame.to_csv(index=False).replace("\n", "\ng,,,,\n", 1),
     "units": lambda frame: frame.to_csv(index=False).replace("\n", "\ng,birds,,,\n", 1),
     "trailing separator": lambda frame: frame.to_csv(index=False).replace("\n", ",\r\n"),
     "notes": lambda frame: frame.to_csv(index=False) + "\n(60 rows affected)\n# end\n",
@@ -125,7 +126,7 @@ def test_control_codes_do_not_make_a_file_binary(write, word):
 @pytest.mark.parametrize("cut", [100, 101, 102])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
 def test_a_letter_that_the_prefix_cuts_changes_nothing(write, monkeypatch, encoding, cut):
-    monkeypatch.setattr("mercer.data.delimited.PREFIX_BYTES", cut)
+    monkeypatch.setattr("mercer.data.delimited.HEAD_BYTES", cut)
     table = as_table(write("a,b\n" + "1,東京都😀\n" * 20, encoding=encoding))
     assert (table.columns[1].levels, len(table.values)) == (("東京都😀",), 20)
 

@@ -38,6 +38,14 @@ def test_a_stray_nul_does_not_change_the_encoding(tmp_path):
     assert open_source(tmp_path / "texts.txt").labels[1] == TEXTS[1]
 
 
+def test_a_late_bad_byte_does_not_garble_the_other_texts(tmp_path):
+    (path := tmp_path / "texts.txt").write_bytes(
+        "Ça va très bien.\n".encode() * 70_000 + b"\xe9 a\n"
+    )
+    with pytest.raises(ValueError, match="mixes encodings"):
+        open_source(path)
+
+
 def test_json_lines_hold_texts_of_several_lines(tmp_path):
     path = tmp_path / "texts.jsonl"
     path.write_text('"a\\nb"\n\n{"text": "c", "id": 1}\n')

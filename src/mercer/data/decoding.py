@@ -4,11 +4,12 @@ import os
 
 import chardet
 
+HEAD_BYTES = 1 << 20
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def decode(content: bytes, name: object) -> tuple[str, str]:
-    """The text of a file or of its start, and the name of its codec."""
+    """The text of a file's first `HEAD_BYTES`, and the name of the codec for all of it."""
     # A table is too unlike prose for any detector to tell one code page from another.
     page = os.environ.get("MERCER_CODE_PAGE") or "cp1252"
     try:
@@ -24,8 +25,8 @@ def decode(content: bytes, name: object) -> tuple[str, str]:
             f"MERCER_CODE_PAGE must name a code page, such as cp1251, not {page!r}"
         ) from error
     # chardet takes ASCII for binary once 1% of it is padding or other control codes.
-    if encoding is None and content.isascii():
-        encoding = "ascii"
+    if encoding in (None, "ascii") and content.isascii():
+        encoding = "utf-8"
     if encoding is None:
         raise ValueError(
             f"{name} is not text in a known encoding; save it as UTF-8, or a table as Parquet"

@@ -18,12 +18,11 @@ import pyarrow.compute as pc
 
 from mercer.data.buffers import Array, Records, to_numpy
 from mercer.data.choice import listed
-from mercer.data.decoding import UNICODE, decode
+from mercer.data.decoding import HEAD_BYTES, UNICODE, decode
 from mercer.data.files import LAYOUT_ROWS, GridPart
 from mercer.data.layout import MARGIN, find_layout, find_separator
 from mercer.data.paths import is_gzip
 
-PREFIX_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 22
 SWALLOWED_ROWS = 5
 ADVICE = "save it as UTF-8, or set MERCER_CODE_PAGE to its own, such as cp1251"
@@ -34,9 +33,9 @@ REMARK = re.compile(r"[#`].*|[^;\t|]* [^\W\d]{2}[^;\t|]*")
 class CsvPart(GridPart):
     def __init__(self, path: Path) -> None:
         with _open_bytes(path) as stream:
-            text, encoding = decode(stream.read(PREFIX_BYTES), path)
+            text, encoding = decode(stream.read(HEAD_BYTES), path)
         lines = list(islice(io.StringIO(text, newline=None), LAYOUT_ROWS))
-        csv.field_size_limit(max(csv.field_size_limit(), PREFIX_BYTES))
+        csv.field_size_limit(max(csv.field_size_limit(), HEAD_BYTES))
         self.separator = find_separator(lines)
         # Spark and MySQL write a quote inside a cell as \", where others double it.
         self.escape = "\\" if re.search(r'\\"[^,;|\t\n"]', "".join(lines)) else None
@@ -50,7 +49,7 @@ class CsvPart(GridPart):
             self.notes.append(
                 f"{path} is read in the code page {encoding}. If its letters look wrong, {ADVICE}."
             )
-        if not encoding.startswith(("ascii", "utf-8")):
+        if not encoding.startswith("utf-8"):
             self.path = self._utf8_copy(encoding)
 
     def _utf8_copy(self, encoding: str) -> Path:

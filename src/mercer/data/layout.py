@@ -183,7 +183,8 @@ def _has_units_row(body: list[list[str]]) -> bool:
         return False
     used = [place for place, cell in enumerate(body[0]) if as_label(cell)]
     below = ([row[place] for row in body[1:MARGIN] if as_label(row[place])] for place in used)
-    return len(used) > 1 and all(cells and _are_numbers(cells) for cells in below)
+    is_row = len(body[0]) > 1 and len(used) > 0
+    return is_row and all(cells and _are_numbers(cells) for cells in below)
 
 
 def _has_blank_rows(rows: list[list[str]], places: list[int], width: int) -> bool:

@@ -15,7 +15,6 @@ IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"}
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
-HEAD_BYTES = 1 << 20
 TEXT_SUFFIXES = (".txt", ".jsonl")
 # A JSON string, or an object with a "text" and nothing else. More fields make a table.
 ONLY_A_TEXT = re.compile(r'\s*("|\{\s*"text"\s*:\s*"(\\.|[^"\\])*"\s*\})')
@@ -65,7 +64,7 @@ def is_feature_source(location: Location) -> bool:
         except ValueError:
             return False
     if path.suffix.lower() == ".jsonl":
-        return bool(ONLY_A_TEXT.match(_text(path, HEAD_BYTES)))
+        return bool(ONLY_A_TEXT.match(_head(path)[0]))
     return path.suffix.lower() == ".txt" and _is_prose(path)
 
 
@@ -96,7 +95,10 @@ def _is_image(path: Path) -> bool:
 
 
 def _texts(path: Path) -> Source:
-    lines = _text(path).split("\n")
+    try:
+        lines = path.read_text(_head(path)[1]).lstrip("\ufeff").split("\n")
+    except UnicodeError as error:
+        raise ValueError(f"{path} mixes encodings ({error}); save it as UTF-8") from error
     is_json = path.suffix.lower() == ".jsonl"
     texts = tuple(
         _json_text(line, f"line {number} of {path}") if is_json else line.strip()
@@ -123,7 +125,7 @@ def _json_text(line: str, place: str) -> str:
 
 def _is_prose(path: Path) -> bool:
     """Whether most lines are several words, with no separator that recurs as a table's does."""
-    head = _text(path, HEAD_BYTES)[: 1 << 16]
+    head = _head(path)[0][: 1 << 16]
     lines = [line.strip() for line in head.splitlines() if line.strip()]
     # A number in every line marks a table too, unless it stands in a sentence.
     number = r"(?<!\S)[-+.]?\d"
@@ -138,9 +140,9 @@ def _is_prose(path: Path) -> bool:
     return sum(count >= 3 for count in words) > len(lines) / 2
 
 
-def _text(path: Path, size: int = -1) -> str:
+def _head(path: Path) -> tuple[str, str]:
     # Imported late, as only text files need it.
-    from mercer.data.decoding import decode
+    from mercer.data.decoding import HEAD_BYTES, decode
 
     with path.open("rb") as file:
-        return re.sub("\r\n?", "\n", decode(file.read(size), path)[0])
+        return decode(file.read(HEAD_BYTES), path)

@@ -48,9 +48,9 @@ class Contrast:
             if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
                 return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
             return self.in_one_pass(slice(0, 0))[0]
-        # Each term of a sum may have a quick route of its own.
+        # Each term may have a quick route of its own. With weights, a term's origin would matter.
         match self.gram.kernel:
-            case Sum(left, right):
+            case Sum(left, right) if self.weights is None:
                 return self._under(left).of(x, y) + self._under(right).of(x, y)
             case Product(Constant(factor), right):
                 return factor * self._under(right).of(x, y)
