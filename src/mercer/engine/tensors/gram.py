@@ -95,10 +95,15 @@ class Gram:
         x, y = (rows, rows) if left is None else (rows[left], rows[right])
         return self._evaluate(_Matched(self, x, y)).expand(len(x)).to(widest(x))
 
-    def map(self, reduce: Callable[[slice, slice], T]) -> Iterator[tuple[T, slice, slice]]:
-        """`reduce` of each tile in the upper triangle. Of many, autograd keeps none."""
+    def map(
+        self, reduce: Callable[[slice, slice], T], *, samples: int = 1
+    ) -> Iterator[tuple[T, slice, slice]]:
+        """`reduce` of each tile in the upper triangle. Of many, autograd keeps none.
+
+        `reduce` may read the same tile of several `samples`, whose rows are paired.
+        """
         side = tile_rows(self.cloud.rows)
-        redo = len(self) > max(KEPT_ROWS, side) and torch.is_grad_enabled()
+        redo = len(self) > max(KEPT_ROWS // samples, side) and torch.is_grad_enabled()
         for place in places([*self.parts, len(self)], side):
             if redo:
                 result = checkpoint(reduce, *place, use_reentrant=False, preserve_rng_state=False)

@@ -20,7 +20,7 @@ def paired_sums(of_x: Gram, of_y: Gram, *, diagonals: bool) -> PairedSums:
 
     totals: list[Any] = [0.0, 0.0, 0.0]
     margins: list[dict[int, Any]] = [dict.fromkeys(of_x.parts, 0.0) for _ in range(2)]
-    for (products, across, down), rows, columns in of_x.map(add):
+    for (products, across, down), rows, columns in of_x.map(add, samples=2):
         factor = 1 if rows == columns else 2
         totals = [total + factor * part for total, part in zip(totals, products, strict=True)]
         for span, sums in (rows, across), (columns, down):
