@@ -9,14 +9,25 @@ BANDWIDTH, RIDGE = 20**0.5, 1e-5  # about the median distance, and the λ that v
 RBF = {"kernel": "rbf", "gamma": 0.5 / BANDWIDTH**2}
 
 
-def race(rows, columns, options, make_peer, tolerance):
+def signal(x):
+    return np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2
+
+
+def race(rows, columns, options, make_peer, tolerance=None):
+    """Without a `tolerance`, the two fits differ by chance, and ours must be as accurate."""
     x, extra = noise(rows, columns, np.float64)
-    y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + extra[:, 0] / 3
+    y, new = signal(x) + extra[:, 0] / 3, extra[:100]
+
+    def agree(ours, peer):
+        apart, own, peers = (
+            np.sqrt(np.mean(gap**2))
+            for gap in (ours - peer, ours - signal(new), peer - signal(new))
+        )
+        return apart < tolerance if tolerance else own < 1.1 * peers
+
     ours = mercer.KernelRidge(mercer.Gaussian(BANDWIDTH), **options)
     return Race(
-        lambda: ours.fit(x, y).predict(extra[:100]),
-        lambda: make_peer().fit(x, y).predict(extra[:100]),
-        lambda ours, peer: np.sqrt(np.mean((ours - peer) ** 2)) < tolerance,
+        lambda: ours.fit(x, y).predict(new), lambda: make_peer().fit(x, y).predict(new), agree
     )
 
 
@@ -55,7 +66,7 @@ def on_landmarks(rows, columns):
             Nystroem(n_components=1000, random_state=0, **RBF), Ridge(rows * RIDGE)
         )
 
-    return race(rows, columns, {"ridge": RIDGE, "landmarks": 1000}, peer, 0.02)
+    return race(rows, columns, {"ridge": RIDGE, "landmarks": 1000}, peer)
 
 
 JOB = "`KernelRidge`"
