@@ -25,7 +25,7 @@ CLOCK = (
 WORDS = cells.any_of({*cells.BLANKS, *cells.PLACEHOLDERS, *cells.BOOLEANS, "inf", "infinity"})
 FORMS = "|".join(one.pattern for one in (cells.NUMBER, cells.DURATION, cells.TIMESTAMP))
 MAY_MEAN_MORE = rf"(?i)[^ -~]|^\W*(?:{FORMS}|{WORDS})\W*$"
-ONE, WORD, NOTHING = from_texts(["1", "word", ""])
+WORD, NOTHING = from_texts(["word", ""])
 
 
 class Patterns(NamedTuple):
