@@ -14,10 +14,8 @@ from typing import TYPE_CHECKING, Any
 from mercer.cli.features import print_notes
 
 if TYPE_CHECKING:
-    from numpy.random import Generator
-
     from mercer.comparison.result import Comparison
-    from mercer.inputs import Floats
+    from mercer.inputs import Floats, Integers
 
 OUTPUT = "synthetic.csv"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
@@ -46,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mercer.data.writing import write_table
     from mercer.inputs import check_count
     from mercer.report.terminal import as_text
-    from mercer.torch.generator import MOST_ROWS, MMDGenerator
-    from mercer.torch.layout import read_table
+    from mercer.torch.generator import MOST_ROWS, MMDGenerator, OtherRunError
+    from mercer.torch.layout import individuals, read_table
 
     output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
@@ -60,9 +58,14 @@ def run(arguments: argparse.Namespace) -> int:
     print_notes([*table.remarks.notes, *map(describe, aside)])
 
     rng = np.random.default_rng(arguments.seed)
-    held_out, learned = _hold_out(table.values, rng)
+    values = rng.permutation(table.values)
+    held_out, learned = _hold_out(values, individuals(values))
     generator = MMDGenerator(max_steps=arguments.max_steps, random_state=arguments.seed)
-    generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
+    try:
+        generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
+    except OtherRunError:  # a run that 0.1.0 began held rows out singly, copies or not
+        held_out, learned = _hold_out(values, np.arange(total))
+        generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
     rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
     write_table(with_stand_ins(rows, table), output)
     print_notes([f"wrote {len(rows):,} rows to {output}, after {steps:,} steps of training"])
@@ -88,17 +91,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _hold_out(values: "Floats", rng: "Generator") -> tuple["Floats", "Floats"]:
-    """The rows to rate against, and the rows to learn.
+def _hold_out(values: "Floats", labels: "Integers") -> tuple["Floats", "Floats"]:
+    """Of shuffled rows, those to rate against and those to learn.
 
     Copies stay together and count once. No generator would pass against a row counted twice.
     """
     import numpy as np
 
-    from mercer.torch.layout import individuals
-
-    values = rng.permutation(values)
-    labels = individuals(values)
     if len(np.unique(labels)) < FEWEST_ROWS:
         labels = np.arange(len(values))
     # A label is the place of a row's first copy, so more copies make it likelier to be chosen.

@@ -24,6 +24,10 @@ from mercer.torch.training import ROUND, History, Training, seeded
 MOST_ROWS = 100_000_000
 
 
+class OtherRunError(ValueError):
+    """A checkpoint was written for other data or settings."""
+
+
 @dataclass(eq=False)
 class MMDGenerator:
     """Learn to make rows like the data's, by descending MMD²(network(noise), data).
@@ -100,7 +104,7 @@ class MMDGenerator:
         run = training.settings() | {"data": digest}
         if stored:
             if changed := [name for name in run if run[name] != stored["run"].get(name)]:
-                raise ValueError(
+                raise OtherRunError(
                     f"{checkpoint} is from a run with other {' and '.join(changed)}; "
                     "delete it, or choose another name"
                 )
