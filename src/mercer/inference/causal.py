@@ -5,7 +5,8 @@ def register_causal_learn(name: str = "mercer") -> None:
     """Make `conditional_independence_test` known to causal-learn, as `indep_test=name`.
 
     A search takes `rng`, 0 by default, among its own options. A column's fit to a conditioning set
-    is made once, however many tests need it.
+    is made once, however many tests need it. NaN is a blank: each test leaves out the rows that
+    have one in its columns (test-wise deletion), and raises `ValueError` if fewer than 10 remain.
 
     Examples
     --------

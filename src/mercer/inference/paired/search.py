@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import compress
 
+import numpy as np
 from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base
 
 from mercer.data.sample import Column
@@ -12,18 +14,21 @@ from mercer.inference.paired.conditioning import Conditioning
 from mercer.inference.paired.matrix import column_basis, marginal_links
 from mercer.inference.paired.moments import conditional_pvalue
 from mercer.inference.paired.residuals import Residuals, column_residuals
-from mercer.inference.paired.variables import varying
-from mercer.inputs import Data, Floats, Seed, as_generator, as_rows
+from mercer.inputs import Data, Floats, Seed, as_generator, as_matrix, as_rows
 
 CACHE_BYTES = 1 << 29
+
+Indices = tuple[int, ...]
 
 
 class MercerTest(CIT_Base):  # type: ignore[misc]
     """`conditional_independence_test`, as causal-learn calls it."""
 
     def __init__(self, data: Data, rng: Seed = 0, **options: Data) -> None:
-        rows = as_rows(data, "data", minimum=FEWEST_ROWS)
-        self.tests = ColumnTests(as_generator(rng).permutation(rows))
+        values = as_matrix(data, "data")
+        blank = np.isnan(values)
+        rows = as_rows(np.where(blank, 0, values), "data", minimum=FEWEST_ROWS)
+        self.tests = ColumnTests(as_generator(rng).permutation(np.where(blank, np.nan, rows)))
         super().__init__(data, **options)
         self.check_cache_method_consistent("mercer", NO_SPECIFIED_PARAMETERS_MSG)
 
@@ -35,36 +40,51 @@ class MercerTest(CIT_Base):  # type: ignore[misc]
 
 
 class ColumnTests:
-    """Tests between the columns of rows in random order, which remember their latest fits."""
+    """Tests between the columns of rows in random order, which remember their latest fits.
+
+    Each test is on the rows that have all of its columns. So a fit is shared only by tests whose
+    `gappy` columns, those with blanks, are the same.
+    """
 
     def __init__(self, rows: Floats) -> None:
-        self._rows = rows
+        self._rows, self._blank = rows, np.isnan(rows)
         fits = max(8, CACHE_BYTES // (64 * len(rows)))
         self._conditioning = lru_cache(8)(self._condition)
         self._residuals = lru_cache(fits)(self._fit)
-        self._modulators = lru_cache(fits // 2)(lambda given: self._conditioning(given).modulators)
+        self._modulators = lru_cache(fits // 2)(lambda *key: self._conditioning(*key).modulators)
         self._columns = [Column(str(index)) for index in range(rows.shape[1])]
-        self._varying = {int(one.name) for one in varying(rows, self._columns).columns}
+        self._gappy = set(np.flatnonzero(self._blank.any(axis=0)).tolist())
 
     def __reduce__(self) -> tuple[type, tuple[Floats]]:
         # A search's graph keeps its test, and is saved or sent between processes with it.
         return ColumnTests, (self._rows,)
 
-    def pvalue(self, x: int, y: int, given: tuple[int, ...]) -> float:
+    def pvalue(self, x: int, y: int, given: Indices) -> float:
         """Of the independence of two columns, given some others."""
-        given = tuple(index for index in given if index in self._varying)
+        gappy = tuple(sorted(self._gappy & {x, y, *given}))
+        rows = self._complete((x, y, *given), gappy)
+        if len(rows) < FEWEST_ROWS:
+            # Any p-value, and NaN too, would keep or remove an edge on no evidence.
+            raise ValueError(
+                f"data has {len(rows)} rows with no blank in columns {list(gappy)}, and a test "
+                f"needs {FEWEST_ROWS}; leave out a column that is mostly blank"
+            )
+        given = tuple(compress(given, np.ptp(rows[:, 2:], axis=0)))
         with single_blas_thread():
             if not given:
                 # Unlike a permutation's, this p-value has no floor for a small α to fall under.
-                left, right = (column_basis(self._rows[:, at], self._columns[at]) for at in (x, y))
+                left, right = map(column_basis, rows.T, (self._columns[x], self._columns[y]))
                 return float(marginal_links([left], [right])[0].item())
-            modulators = self._modulators(given)
-            first, second = run(lambda index: self._residuals(index, given), [x, y])
+            modulators = self._modulators(given, gappy)
+            first, second = run(lambda index: self._residuals(index, given, gappy), [x, y])
             return conditional_pvalue(first, second, modulators)
 
-    def _condition(self, given: tuple[int, ...]) -> Conditioning:
-        return Conditioning(self._rows[:, given], [self._columns[index] for index in given])
+    def _complete(self, indices: Indices, gappy: Indices) -> Floats:
+        return self._rows[:, indices][~self._blank[:, gappy].any(axis=1)]
 
-    def _fit(self, index: int, given: tuple[int, ...]) -> Residuals:
-        conditioning = self._conditioning(given)
-        return column_residuals(self._rows[:, index], self._columns[index], conditioning)
+    def _condition(self, given: Indices, gappy: Indices) -> Conditioning:
+        return Conditioning(self._complete(given, gappy), [self._columns[at] for at in given])
+
+    def _fit(self, index: int, given: Indices, gappy: Indices) -> Residuals:
+        values = self._complete((index,), gappy)[:, 0]
+        return column_residuals(values, self._columns[index], self._conditioning(given, gappy))
