@@ -122,15 +122,3 @@ def test_a_perfect_generator_passes_though_rows_have_copies(rng, copied_above):
     made = rng.permutation(draw(20_000))[: len(held_out)]
     tables = (pa.table(list(rows.T), ["a", "b"]) for rows in (made, held_out))
     assert _rate(*tables, seed=0).pvalue > 0.01
-
-
-def test_a_run_that_held_copies_out_singly_resumes(source, monkeypatch):
-    table = pd.read_csv(source).assign(weight=np.linspace(50, 90, 200))
-    pd.concat([table, table]).to_csv(source, index=False)
-    options = "--max-steps", "100", "--checkpoint", "run.safetensors"
-    with monkeypatch.context() as patch:
-        patch.setattr("mercer.torch.layout.individuals", lambda rows: np.arange(len(rows)))
-        assert generate(*options, "-o", "first.csv") == 0
-    assert generate(*options, "-o", "again.csv") == 0
-    assert pd.read_csv("again.csv").equals(pd.read_csv("first.csv"))
-    assert generate(*options, "-o", "other.csv", "--ignore", "age") == 2

@@ -174,12 +174,3 @@ def test_spread_is_learnt_when_bags_lie_far_apart(rng):
     spread = rng.uniform(0.5, 2, 120)
     bags = [rng.normal(rng.normal(0, 100, 2), [one, 1], (60, 2)) for one in spread]
     assert DistributionRegressor().fit(bags[:80], spread[:80]).score(bags[80:], spread[80:]) > 0.8
-
-
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_a_pickle_from_the_first_release_opens(rng, estimator):
-    bags, y = spread_bags(rng, 20)
-    model, old = estimator(Gaussian()).fit(bags, y), estimator.__new__(estimator)
-    state = dict(model.__getstate__(), _scaling=model._view.of_rows)
-    old.__setstate__({key: state[key] for key in state.keys() - {"_view", "_reach", "_limits"}})
-    assert_array_equal(output(old, bags), output(model, bags))

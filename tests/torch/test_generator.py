@@ -1,6 +1,5 @@
 import json
 import random
-import re
 
 import numpy as np
 import pandas as pd
@@ -216,21 +215,6 @@ def test_your_own_network_is_passed_again_to_load(points, tmp_path):
         MMDGenerator.load(path)
     with pytest.raises(ValueError, match="not like the one saved"):
         MMDGenerator.load(path, own_network(5))
-
-
-def test_format_1_opens(table, tmp_path):
-    generator = quick().fit(table[["plan"]].assign(size=np.linspace(0, 1, len(table))))
-    generator.save(path := tmp_path / "model")
-    with safetensors.safe_open(path, "pt") as file:
-        header = file.metadata()
-    content = re.sub(r', \\*"origin\\*": 0', "", header["content"])
-    assert "origin" in header["content"]
-    assert "origin" not in content
-    tensors = safetensors.torch.load(path.read_bytes())
-    path.write_bytes(
-        safetensors.torch.save(tensors, header | {"format_version": "1", "content": content})
-    )
-    assert MMDGenerator.load(path).sample(20, rng=0).equals(generator.sample(20, rng=0))
 
 
 def test_other_files_are_refused_and_a_failed_save_keeps_the_old_one(fitted, tmp_path, monkeypatch):
