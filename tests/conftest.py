@@ -1,3 +1,7 @@
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
 import matplotlib
 import numpy as np
 import pytest
@@ -15,11 +19,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MERCER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+def pytest_configure(config):
+    """Each run has an empty cache, but for machine code, which is slow to make."""
+    folder, patch = tempfile.TemporaryDirectory(), pytest.MonkeyPatch()
+    config.add_cleanup(folder.cleanup)
+    config.add_cleanup(patch.undo)
+    patch.setenv("MERCER_CACHE_DIR", folder.name)
+    if hasattr(config, "cache"):
+        with suppress(OSError):
+            Path(folder.name, "compiled").symlink_to(config.cache.mkdir("compiled"))
 
 
 @pytest.fixture
