@@ -1,6 +1,8 @@
 """FID, KID and CMMD as torchmetrics metrics that take features."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -12,7 +14,7 @@ from mercer.scores.score import Score
 
 try:
     from torchmetrics import Metric
-    from torchmetrics.utilities import dim_zero_cat
+    from torchmetrics.utilities.distributed import gather_all_tensors
 except ImportError as error:
     raise ImportError(
         'the metrics need torchmetrics; in a clone of Mercer, run: pip install ".[features]"'
@@ -42,6 +44,9 @@ class FeatureMetric(Metric):
         self.reset_real_features = reset_real_features
         self.add_state("real_features", [], dist_reduce_fx="cat")
         self.add_state("fake_features", [], dist_reduce_fx="cat")
+        # A collection gives one state to metrics whose states look equal after a batch, whatever
+        # their settings and earlier batches. NaN equals nothing.
+        self.add_state("unshared", torch.tensor(torch.nan), dist_reduce_fx="max")
 
     def update(self, features: Data, real: bool) -> None:
         """Take in a batch with one row of features for each item."""
@@ -54,13 +59,14 @@ class FeatureMetric(Metric):
 
     def forward(self, features: Data, real: bool) -> None:
         """The same as `update`: a batch is all real or all generated, so it has no score."""
-        # The metrics of a collection share their lists, and each is called with the batch.
+        # Metrics that are put in one compute group share lists, and each gets the batch.
         self.real_features, self.fake_features = list(self.real_features), list(self.fake_features)
         self.update(features, real)
 
     def compute(self) -> torch.Tensor:
         """The score's value."""
-        return torch.tensor(self._result().value, device=self.device)
+        dtype = torch.promote_types(self.dtype, torch.float32)
+        return torch.tensor(self._result().value, dtype=dtype, device=self.device)
 
     def result(self) -> Score:
         """The score with its estimate, standard error and interval."""
@@ -73,11 +79,36 @@ class FeatureMetric(Metric):
         super().reset()
         self.real_features = kept
 
+    @contextmanager
+    def sync_context(self, *arguments: Any, **options: Any) -> Iterator[None]:
+        """As torchmetrics', but after an error too each process is left with its own features."""
+        with super().sync_context(*arguments, **options):
+            try:
+                yield
+            except BaseException:
+                self.unsync(self._is_synced)
+                raise
+
+    def _sync_dist(
+        self, dist_sync_fn: Callable[..., Any] = gather_all_tensors, process_group: Any = None
+    ) -> None:
+        # A process aborts unless all send the same number of axes and the same type.
+        def gather(tensor: torch.Tensor) -> Any:
+            return dist_sync_fn(tensor.to(self.device), group=process_group or self.process_group)
+
+        for name in ("real_features", "fake_features"):
+            batches = [batch.to(self.device) for batch in getattr(self, name)]
+            rows = torch.cat(batches or [torch.empty(0, 0, dtype=torch.float32, device="cpu")])
+            sizes = gather(torch.tensor([rows.element_size()], device="cpu"))
+            dtype = torch.float64 if max(map(int, sizes)) == 8 else torch.float32
+            setattr(self, name, [part for part in gather(rows.to(dtype)) if len(part)])
+
     def _result(self) -> Score:
         for real, batches in ((True, self.real_features), (False, self.fake_features)):
             if len(batches) == 0:
                 raise ValueError(f"a score needs both samples: call update(features, real={real})")
-        return self._score(dim_zero_cat(self.real_features), dim_zero_cat(self.fake_features))
+            check_same_width({f"a batch of {batch.shape[1]} features": batch for batch in batches})
+        return self._score(torch.cat(self.real_features), torch.cat(self.fake_features))
 
     @abstractmethod
     def _score(self, real: torch.Tensor, fake: torch.Tensor) -> Score: ...
