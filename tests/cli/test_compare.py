@@ -15,9 +15,10 @@ PENGUINS = sorted((Path(__file__).parents[2] / "examples" / "data").glob("pengui
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys, rng):
-    """Run the command among a.csv, same.csv, moved.csv, tiny.csv and narrow.csv."""
+    """Run the command among a.csv, same.csv, moved.csv, tiny.csv, far.csv and narrow.csv."""
     monkeypatch.chdir(tmp_path)
-    for name, rows, shift in ("a", 300, 0), ("same", 300, 0), ("moved", 300, 1), ("tiny", 2, 0):
+    shapes = ("a", 300, 0), ("same", 300, 0), ("moved", 300, 1), ("tiny", 2, 0), ("far", 5, 1000)
+    for name, rows, shift in shapes:
         table = pd.DataFrame(rng.normal(size=(rows, 2)) + np.array([shift, 0]), columns=["u", "v"])
         table.to_csv(f"{name}.csv", index=False)
     pd.read_csv("same.csv").drop(columns="v").to_csv("narrow.csv", index=False)
@@ -46,13 +47,15 @@ def test_json_stands_alone_and_has_the_results_keys(run):
         ("a.csv moved.csv --fail-on-difference --json", 1),
         ("a.csv same.csv --fail-on-difference --max-auc 0.6", 0),
         ("a.csv moved.csv --max-auc 0.6", 1),
-        ("a.csv moved.csv --max-auc 0.78", 0),
+        ("a.csv moved.csv --max-auc 0.85", 0),
         ("a.csv narrow.csv", 0),
         ("a.csv narrow.csv --fail-on-difference", 1),
         ("narrow.csv a.csv --max-auc 0.9", 1),
         ("a.csv narrow.csv --max-auc 0.9 --ignore v", 0),
         ("a.csv narrow.csv --max-auc 0.9 --columns u", 0),
+        ("a.csv far.csv --max-auc 0.6", 1),
         ("a.csv tiny.csv --max-auc 0.6", 2),
+        ("a.csv moved.csv --max-auc 0.6 --alpha 0.001", 2),
         ("tiny.csv tiny.csv --fail-on-difference", 2),
         ("a.csv moved.csv --fail-on-difference --alpha 0.001", 2),
     ],

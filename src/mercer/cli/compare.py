@@ -15,9 +15,8 @@ from mercer.cli.features import add_model_options, model_options, print_notes
 
 if TYPE_CHECKING:
     from mercer.comparison.opening import Opened
-    from mercer.comparison.result import Comparison
 
-GATE_FAILED = 1
+EXIT_STATUS = {"passed": 0, "failed": 1, "not judged": 2}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,12 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ]:
         rows(option, nargs="+", action="extend", metavar="NAME", help=purpose)
     test = parser.add_argument_group(
-        "the test, and gates that exit with 1", "Any gate also fails if one table lacks a column."
+        "the test, and gates that exit with 1",
+        "Any gate also fails if one table lacks a column. One that these rows could not have "
+        "failed exits with 2.",
     ).add_argument
     test("--alpha", type=float, default=0.05, help="the level of the test (default: 0.05)")
     test("--n-resamples", type=int, default=9999, metavar="N", help="permutations (default: 9999)")
     test("--fail-on-difference", action="store_true", help="fail if p is at most alpha")
-    test("--max-auc", type=float, metavar="AUC", help="fail if the AUC's interval lies above this")
+    test("--max-auc", type=float, metavar="AUC", help="fail if they differ with a higher AUC")
     output = parser.add_argument_group("output").add_argument
     output("--json", action="store_true", help="print JSON")
     output("--html", type=Path, metavar="FILE", help="also write the report as a page")
@@ -55,11 +56,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mercer.comparison.compare import check_options, compare_opened
+    from mercer.comparison.gate import as_auc_limit
     from mercer.data.outputs import replacing
 
     alpha = check_options(arguments.alpha, arguments.n_resamples)
-    if arguments.max_auc is not None and not 0.5 <= arguments.max_auc <= 1:
-        raise ValueError(f"--max-auc must be from 0.5 to 1, not {arguments.max_auc}")
+    if arguments.max_auc is not None:
+        as_auc_limit(arguments.max_auc, "--max-auc")
     if arguments.html:
         _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
     with nullcontext() if arguments.scheduler is None else _on_cluster(arguments):
@@ -74,9 +76,12 @@ def run(arguments: argparse.Namespace) -> int:
 
         print(as_text(result, sys.stdout))
     sys.stdout.flush()
-    failures = _failures(result, arguments)
-    print_notes([f"wrote {arguments.html}"] * bool(arguments.html) + failures)
-    return GATE_FAILED if failures else 0
+    print_notes([f"wrote {arguments.html}"] * bool(arguments.html))
+    if arguments.max_auc is None and not arguments.fail_on_difference:
+        return 0
+    gate = result.gate(max_auc=arguments.max_auc, fail_on_difference=arguments.fail_on_difference)
+    print_notes(f"{gate.status}: {reason}" for reason in gate.reasons)
+    return EXIT_STATUS[gate.status]
 
 
 def _open(arguments: argparse.Namespace) -> "Opened":
@@ -124,28 +129,3 @@ def _check_page(page: Path, inputs: list[str]) -> None:
     # This also guards the parts of a folder or a pattern, and a table given to --html by a slip.
     if page.stat().st_size and page.resolve().suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html would overwrite {page}, which is not a page; choose another name")
-
-
-def _failures(result: "Comparison", arguments: argparse.Namespace) -> list[str]:
-    """Why each gate that failed did so. One that cannot be judged is an error, never a pass."""
-    from mercer.data.choice import listed
-
-    failures, unjudged = [], []
-    if arguments.fail_on_difference or arguments.max_auc is not None:
-        failures += [
-            f"failed: only {side.name} has {listed(side.only_here)}; --ignore lets a column pass"
-            for side in (result.a, result.b)
-            if side.only_here
-        ]
-    if arguments.fail_on_difference and result.differs:
-        failures.append(f"failed: p = {result.pvalue:.3g} is at most {result.alpha:g}")
-    if arguments.fail_on_difference and result.verdict == "too little data":
-        unjudged.append("--fail-on-difference")
-    if arguments.max_auc is not None:
-        if result.auc_interval is None:
-            unjudged.append("--max-auc")
-        elif result.auc_interval.low > arguments.max_auc:
-            failures.append(f"failed: the AUC's interval lies above {arguments.max_auc:g}")
-    if unjudged and not failures:
-        raise ValueError(f"there is too little data to judge {' or '.join(unjudged)}")
-    return failures

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from mercer.comparison.gate import Gate, judge
 from mercer.data.sample import Kind, SetAside
 from mercer.inputs import Floats
 
@@ -181,6 +182,29 @@ class Comparison:
     def changed(self) -> tuple[ColumnResult, ...]:
         """The columns whose adjusted p-value is at most `alpha`."""
         return tuple(column for column in self.columns if column.changed)
+
+    def gate(self, *, max_auc: float | None = None, fail_on_difference: bool = False) -> Gate:
+        """Hold the result to a pipeline's limits. A column that one table lacks fails any gate.
+
+        Parameters
+        ----------
+        max_auc
+            Fail if the tables differ and `auc` is above this.
+        fail_on_difference
+            Fail if the tables differ.
+
+        Examples
+        --------
+        >>> import numpy as np, mercer
+        >>> a, b = np.random.default_rng(0).normal(size=(2, 500, 4))
+        >>> mercer.compare(a, b, rng=0).gate(max_auc=0.6).status
+        'passed'
+        >>> mercer.compare(a, b + 1, rng=0).gate(max_auc=0.6).status
+        'failed'
+        >>> mercer.compare(a, b[:2] + 1, rng=0).gate(max_auc=0.6).status
+        'not judged'
+        """
+        return judge(self, max_auc, fail_on_difference)
 
     def to_json(self) -> str:
         """The facts as JSON, with a `format_version`."""

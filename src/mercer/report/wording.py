@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mercer.comparison.figures import figure, percent, shortened
+from mercer.comparison.gate import Gate
 from mercer.comparison.result import Comparison, Side
 
 MOST_NAMES = 12
@@ -169,6 +170,25 @@ def _neighbours(result: Comparison) -> Iterator[Remark]:
             # Long runs of one level are more often the work of sorting.
             is_warning=result.differs and found.kind != "category",
         )
+
+
+def gate_reasons(gate: Gate) -> Iterator[str]:
+    """Why each of a gate's checks failed, or was not judged."""
+    result = gate.comparison
+    for side in result.a, result.b:
+        if side.only_here:
+            yield f"only {title(side)} has {_listed(side.only_here)}: ignore it to let it pass"
+    if gate.checks.get("fail_on_difference") == "failed":
+        yield f"p = {result.pvalue:.3g} is at most {result.alpha:g}"
+    if gate.checks.get("max_auc") == "failed":
+        yield f"the tables differ, and the AUC of {result.auc:.3f} is above {gate.max_auc:g}"
+    if result.verdict == "too little data":
+        yield (
+            f"there is too little data: these {_units(result)} and resamples give no p-value "
+            f"below {result.smallest_pvalue:.3g}, and alpha is {result.alpha:g}"
+        )
+    elif gate.checks.get("max_auc") == "not judged":
+        yield f"there is too little data: an AUC needs four distinct {_units(result)} a side"
 
 
 def _left_out(result: Comparison) -> Iterator[Remark]:
