@@ -5,13 +5,14 @@ the library inside `run`, so that `--help` and the other commands do not wait fo
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 import mercer
-from mercer.report.text import printable
+from mercer.report.text import SPELLED_OUT, printable
 
 COMMANDS: dict[str, str] = {
     "compare": "whether two tables differ, by how much, and where",
@@ -26,6 +27,9 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. 0: it ran. 1: a gate that the user asked for failed. 2: it could not run."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=SPELLED_OUT)
     arguments = _parser().parse_args(argv)
     try:
         status = int(arguments.run(arguments))

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from mercer.comparison.figures import shortened
 from mercer.inference.ranking import Dependence, Link
-from mercer.report.text import printable
+from mercer.report.text import encodable, printable
 
 FORMAT_VERSION = 1
 LEVEL = 0.05
@@ -17,10 +17,10 @@ SMALLEST_SHOWN = 1e-12
 
 def as_text(result: Dependence, top: int = 20, encoding: str = "utf-8") -> str:
     """The `top` pairs, one to a line, in characters that `encoding` has."""
-    mark = "█" if encoding.lower().startswith("utf") else "#"
+    mark = encodable("█", encoding)
 
     def name(text: str) -> str:
-        return shortened(printable(text)).encode(encoding, "backslashreplace").decode(encoding)
+        return encodable(shortened(printable(text)), encoding)
 
     def cells(link: Link) -> list[str]:
         names = name(link.x) if result.target else f"{name(link.x)}  ~  {name(link.y)}"

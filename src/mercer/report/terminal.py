@@ -12,7 +12,7 @@ from rich.text import Text
 from mercer.comparison.figures import shortened
 from mercer.comparison.result import Comparison
 from mercer.report import wording
-from mercer.report.text import printable
+from mercer.report.text import encodable, printable
 
 MOST_COLUMNS = 15
 MOST_PAIRS = 6
@@ -21,10 +21,6 @@ GAUGE = 26
 NARROW, WIDEST, UNWRAPPED = 64, 110, 10_000
 SIDE_STYLES = {"A": "bold blue", "B": "bold dark_orange3"}
 VERDICT_STYLES = {"different": "red", "no difference found": "green", "too little data": "yellow"}
-PLAIN = str.maketrans(
-    {"→": "->", "−": "-", "×": "x", "÷": "/", "“": '"', "”": '"', "…": "...", "°": ""}
-    | {"─": "-", "━": "=", "●": "o"}
-)
 
 
 def as_text(result: Comparison, stream: TextIO | None = None) -> str:
@@ -162,8 +158,4 @@ class _Report:
         return grid
 
     def _text(self, text: str, style: str = "") -> Text:
-        text = printable(text)
-        if not self.encoding.startswith("utf"):
-            encoded = text.translate(PLAIN).encode(self.encoding, "backslashreplace")
-            text = encoded.decode(self.encoding)
-        return Text.assemble((text, style))
+        return Text.assemble((encodable(printable(text), self.encoding), style))

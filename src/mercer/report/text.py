@@ -1,10 +1,15 @@
 """Users' text, made safe to print."""
 
+import codecs
 import unicodedata
 
 # Control codes, lone surrogates and line breaks; then the marks that reverse the text's direction.
 UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 UNSAFE_MARKS = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
+PLAIN = {"→": "->", "−": "-", "×": "x", "÷": "/", "“": '"', "”": '"', "…": "...", "°": ""}
+PLAIN |= {"²": "^2", "─": "-", "━": "=", "●": "o", "█": "#"}
+SPELLED_OUT = "mercer.spelled_out"
+"""An error handler for encoders: plain forms of Mercer's own symbols, and escapes for the rest."""
 
 
 def printable(text: str) -> str:
@@ -18,5 +23,27 @@ def printable(text: str) -> str:
     return "".join(ascii(mark)[1:-1] if _is_unsafe(mark) else mark for mark in text)
 
 
+def encodable(text: str, encoding: str) -> str:
+    r"""`text` in the characters that `encoding` has.
+
+    Examples
+    --------
+    >>> print(encodable("MMD² of “é” → 0", "ascii"))
+    MMD^2 of "\xe9" -> 0
+    """
+    if not encoding.lower().startswith("utf"):  # some have the symbols, but twice as wide
+        text = text.translate(str.maketrans(PLAIN))
+    return text.encode(encoding, SPELLED_OUT).decode(encoding)
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    mark = error.object[error.start]
+    return PLAIN.get(mark, ascii(mark)[1:-1]), error.start + 1
+
+
 def _is_unsafe(mark: str) -> bool:
     return unicodedata.category(mark) in UNSAFE_CATEGORIES or mark in UNSAFE_MARKS
+
+
+codecs.register_error(SPELLED_OUT, _spell_out)
