@@ -34,7 +34,7 @@ def write_table(table: Data, path: str | os.PathLike[str]) -> None:
     """Write a table as CSV, TSV or Parquet, by the end of `path`."""
     path, table = check_destination(path), to_arrow(table, "table")
     try:
-        with replacing(path) as draft, draft.open("xb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             _write(table, file, path.suffix.lower())
     except pa.ArrowException as error:
         raise ValueError(f"{path} cannot be written: {error}") from error
