@@ -1,6 +1,7 @@
 """Dask's workers in place of threads. Scheduling, retries and transport are Dask's own."""
 
 # mypy: allow-untyped-calls
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -35,7 +36,8 @@ def reduce_on_workers(
     while len(results) > 1:
         starts = range(0, len(results), FAN_IN)
         results = [delayed(mercer_combine)(combine, results[at : at + FAN_IN]) for at in starts]
-    with dask.config.set(SETTINGS):
+    # Imported within the block, `distributed` would lose all its settings at the block's end.
+    with dask.config.set(SETTINGS if "distributed" in sys.modules else {}):
         result: T = results[0].compute() if results else combine([])
     return result
 
