@@ -4,7 +4,7 @@ import os
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,8 @@ Names: TypeAlias = tuple[str, ...] | None
 
 # Squares of larger numbers, summed over columns, overflow float64.
 LARGEST = 1e150
+EXACT = 2**53
+"""From here on, a float cannot hold every whole number."""
 
 
 def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Floats:
@@ -26,6 +28,7 @@ def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -
     rows = as_matrix(data, name, columns=columns)
     check_row_count(len(rows), name, minimum)
     check_finite(rows, name, columns=columns or column_names(data))
+    check_digits(rows, name)
     return np.ascontiguousarray(rows, dtype=float_width(rows), like=rows)
 
 
@@ -58,9 +61,9 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     elif hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:
-        array = np.asarray(data)
+        array = cells = np.asarray(data)
         if array.dtype == object and not any(isinstance(cell, str) for cell in array.flat):
-            array = array.astype(np.float64)
+            array, cells = array.astype(np.float64), array
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be rows of numbers, all of one length: {error}") from error
     if array.dtype.kind not in "biuf":
@@ -74,7 +77,10 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
         )
     if array.ndim == 2 and array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
-    return array[:, None] if array.ndim == 1 else array
+    array = array[:, None] if array.ndim == 1 else array
+    if cells.dtype == object:
+        _check_rounding(array, lambda at: cells.reshape(array.shape)[:, at].tolist(), name)
+    return array
 
 
 def float_width(array: NDArray[Any]) -> type[np.floating[Any]]:
@@ -95,6 +101,23 @@ def check_finite(rows: NDArray[Any], name: str, *, columns: Names = None, start:
         raise ValueError(f"{name} has {value:g} at {place}; rescale it to under {LARGEST:g}")
     what = "a missing value (NaN)" if np.isnan(value) else "an infinite value"
     raise ValueError(f"{name} has {what} at {place}; drop that row or fill the value in")
+
+
+def check_digits(rows: NDArray[Any], name: str) -> None:
+    """Refuse whole numbers that would no longer differ as floats."""
+    if rows.dtype.kind in "iu":
+        _check_rounding(rows, lambda at: rows[:, at].tolist(), name)
+
+
+def _check_rounding(rows: NDArray[Any], exact: Callable[[int], list[Any]], name: str) -> None:
+    """`exact` gives a column's cells as they came. The odd near tie does no harm."""
+    is_long = (rows.max(axis=0, initial=0) >= EXACT) | (rows.min(axis=0, initial=0) <= -EXACT)
+    for at in np.flatnonzero(is_long).tolist():
+        if len(np.unique(rows[:, at].astype(np.float64))) < 0.99 * len(set(exact(at))):
+            raise ValueError(
+                f"column {at} of {name} has whole numbers that differ only in digits that a float "
+                "cannot hold; subtract the smallest of them first, from every sample"
+            )
 
 
 def check_row_count(rows: int, name: str, minimum: int) -> None:
@@ -203,10 +226,16 @@ def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
                 "columns or encode it; compare and the adaptive tests take mixed tables"
             )
     width = np.float32 if set(schema.values()) == {narwhals.Float32()} else np.float64
+    given = table
     if narwhals.Int128() in schema.values():  # which NumPy lacks
         table = typical.select(narwhals.all().cast(narwhals.Float64)).to_native()
     array = table.to_numpy(width, na_value=np.nan) if is_pandas else np.asarray(table)
-    return np.asarray(array if order == sorted(order) else array[:, order], width)
+    array = np.asarray(array, width)
+    if any(dtype.is_integer() or dtype.is_decimal() for dtype in schema.values()):
+        _check_rounding(
+            array, lambda at: narwhals.from_native(given, eager_only=True)[:, at].to_list(), name
+        )
+    return array if order == sorted(order) else array[:, order]
 
 
 def column_positions(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:

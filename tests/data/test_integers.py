@@ -1,9 +1,12 @@
 from decimal import Decimal
 
+import dask.array as da
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+import torch
 
 import mercer
 from mercer.data.form import Form
@@ -65,3 +68,43 @@ def test_they_are_rounded_alike_if_one_table_has_floats(rows_of):
 def test_long_identifiers_are_set_aside():
     [aside] = as_table(pa.table({"id": 2**62 + np.arange(99), "b": [1] * 99})).remarks.set_aside
     assert aside.reason == "an identifier"
+
+
+@pytest.mark.parametrize("digits", [20, 36, 37, 75, 76, 200, 5000])
+def test_references_that_differ_in_their_last_digit_differ(digits):
+    stem = ("8163" * digits)[: digits - 1]
+    a, b = ({"reference": [stem + last for last in ends * 30]} for ends in ("012", "345"))
+    assert mercer.compare(a, b, n_resamples=99, rng=0).differs
+
+
+def test_long_integers_that_one_float_would_hold_may_still_lie_far_apart():
+    numbers = [10**35 + step for step in (0, 10**18, 10**18 + 1)] * 9
+    assert len(np.unique(as_table({"reference": list(map(str, numbers))}).values)) == 3
+
+
+def test_the_independence_tests_see_the_last_digits_of_an_array(rng):
+    steps = rng.integers(100, size=200)
+    long, noisy, z = 2**60 + steps, steps + rng.normal(size=200), rng.normal(size=200)
+    assert mercer.independence_test(long, noisy, rng=0).pvalue < 0.01
+    assert mercer.conditional_independence_test(long, noisy, z).pvalue < 0.01
+    assert mercer.dependence(np.column_stack([long, steps]), rng=0).pairs[0].effect_size > 0.95
+
+
+CONTAINERS = {
+    "array": np.array,
+    "list": lambda numbers: [one + 2**70 for one in numbers],
+    "series": pd.Series,
+    "pandas": lambda numbers: pd.DataFrame({"x": 0.5, "ticks": numbers}),
+    "polars": lambda numbers: pl.DataFrame({"ticks": numbers}),
+    "arrow": lambda numbers: pa.table({"ticks": numbers}),
+    "tensor": torch.tensor,
+    "dask": da.from_array,
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_functions_of_floats_refuse_numbers_that_floats_would_merge(kind):
+    close, apart = ([2**60 + step * one for one in range(30)] for step in (1, 10**9))
+    with pytest.raises(ValueError, match="subtract the smallest"):
+        mercer.mmd2(CONTAINERS[kind](close), CONTAINERS[kind](close))
+    assert np.isfinite(float(mercer.mmd2(CONTAINERS[kind](apart), CONTAINERS[kind](apart))))

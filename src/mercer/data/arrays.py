@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.data.sample import EXACT, Batch, Sample, batch_rows
+from mercer.data.sample import Batch, Sample, batch_rows
 from mercer.engine.parallel import run
-from mercer.inputs import Data, Floats, Integers, check_finite, is_table
+from mercer.inputs import EXACT, Data, Floats, Integers, check_finite, is_table
 
 T = TypeVar("T")
 

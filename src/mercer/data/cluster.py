@@ -17,7 +17,7 @@ from mercer.data.sample import Batch, Column, Sample
 from mercer.data.shards import ShardedSource, open_shard
 from mercer.data.stream import TableSample
 from mercer.engine.cluster import joined, map_on_workers, reduce_on_workers
-from mercer.inputs import Data, Floats, Integers, as_matrix, check_finite, is_dask
+from mercer.inputs import Data, Floats, Integers, as_matrix, check_digits, check_finite, is_dask
 
 T = TypeVar("T")
 
@@ -132,6 +132,7 @@ def _open_array(empty: ArraySample, start: int, length: int, block: Data) -> Sam
     lazy.check_length(len(rows), length, empty.name)
     names: Any = kept
     check_finite(rows[:, kept] if kept else rows, empty.name, columns=names, start=start)
+    check_digits(rows[:, kept] if kept else rows, empty.name)
     return replace(empty, rows=rows)
 
 

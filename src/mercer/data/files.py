@@ -15,9 +15,9 @@ from mercer.data.frames import MOST_FIELDS, flattened
 from mercer.data.layout import Layout, body_rows, find_layout
 from mercer.data.parts import Part, numbered
 from mercer.data.paths import is_gzip
-from mercer.data.sample import EXACT, batch_rows
+from mercer.data.sample import batch_rows
 from mercer.engine.parallel import thread_count
-from mercer.inputs import Integers
+from mercer.inputs import EXACT, Integers
 
 LAYOUT_ROWS = 2_000
 JSON_DEPTH = 6

@@ -19,9 +19,9 @@ from mercer.data.columns import TICKS, distinct_labels
 from mercer.data.encoder import Rule
 from mercer.data.parts import FramePart
 from mercer.data.paths import is_path
-from mercer.data.sample import EXACT, Sample
+from mercer.data.sample import Sample
 from mercer.data.stream import TableSample
-from mercer.inputs import Data, Floats, is_table
+from mercer.inputs import EXACT, Data, Floats, is_table
 
 FORMAT_VERSION = 1
 

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from mercer.data.buffers import Array, from_texts, to_floats
 from mercer.inputs import Floats
 
-DECIMAL = pa.decimal128(37, 0)
+MOST_DIGITS = 75
+DECIMAL = pa.decimal256(MOST_DIGITS, 0)
 
 
 def long_integers(array: Array) -> Array:
@@ -15,8 +16,14 @@ def long_integers(array: Array) -> Array:
     if pa.types.is_floating(array.type):
         return pa.nulls(len(array), DECIMAL)
     texts = pc.utf8_trim_whitespace(array.cast(pa.string()))
-    is_long = pc.match_substring_regex(texts, r"^[-+]?\d{16,36}$")
+    is_long = pc.match_substring_regex(texts, rf"^[-+]?\d{{16,{MOST_DIGITS}}}$")
     return pc.if_else(is_long, texts, pa.nulls(len(array), pa.string())).cast(DECIMAL)
+
+
+def has_longer_integers(array: Array) -> bool:
+    """Whether a cell has more digits than `long_integers` holds."""
+    longer = rf"^\s*[-+]?\d{{{MOST_DIGITS + 1},}}\s*$"
+    return bool(pc.match_substring_regex(array.cast(pa.string()), longer).true_count)
 
 
 def counted_from(origin: int, array: Array, rounded: Floats) -> Floats:

@@ -8,8 +8,9 @@ from mercer.data import naming
 from mercer.data.cells import PLACEHOLDERS, QUANTITIES, Quantity, label_order, level_key, read_cell
 from mercer.data.choice import listed
 from mercer.data.encoder import Rule
-from mercer.data.sample import EXACT, Column
+from mercer.data.sample import Column
 from mercer.data.survey import FEW, MAX_LEVELS, Tally
+from mercer.inputs import EXACT
 
 # For numbers that are dates from 1990 to 2100: their range, 1970, and one step in seconds.
 EPOCHS = [(6.3e8 * 1000**k, 4.1e9 * 1000**k, 0.0, 1000.0**-k) for k in range(4)]
@@ -130,8 +131,11 @@ def _origin(tally: Tally) -> int:
 
     If one table has them as floats, the other's are rounded alike.
     """
-    is_exact = tally.long and not tally.rounded
-    return int(tally.low) if is_exact and tally.high - tally.low < EXACT / 2 else 0
+    if not tally.long or tally.rounded:
+        return 0
+    # As floats, the ends of long numbers can be off by more than their whole range.
+    ends = [*tally.long, *(int(end) for end in (tally.low, tally.high) if abs(end) < EXACT)]
+    return min(ends) if max(ends) - min(ends) < EXACT / 2 else 0
 
 
 def _would_merge(tally: Tally) -> bool:

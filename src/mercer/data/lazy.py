@@ -14,6 +14,7 @@ from mercer.inputs import (
     Names,
     as_matrix,
     as_rows,
+    check_digits,
     check_finite,
     check_row_count,
     check_same_width,
@@ -110,4 +111,5 @@ def _checked(
     rows = as_matrix(block, name)
     check_length(len(rows), lengths[block_id[0]], name)
     check_finite(rows, name, columns=columns, start=sum(lengths[: block_id[0]]))
+    check_digits(rows, name)
     return np.ascontiguousarray(rows, dtype=dtype)

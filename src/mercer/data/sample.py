@@ -10,8 +10,6 @@ from mercer.inputs import Floats, Integers
 Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
 T = TypeVar("T")
 
-EXACT = 2**53
-"""From here on, a float cannot hold every whole number."""
 BATCH_ROWS = 1 << 15
 BATCH_CELLS = 1 << 21
 

@@ -12,12 +12,11 @@ import pyarrow as pa
 from mercer.data.buffers import Array, from_numpy, is_text
 from mercer.data.cells import QUANTITIES, Meaning, date_order, read_cell
 from mercer.data.columns import distinct_labels, typed_values
-from mercer.data.integers import long_integers
+from mercer.data.integers import has_longer_integers, long_integers
 from mercer.data.patterns import find_patterns
-from mercer.data.sample import EXACT
 from mercer.data.source import Source
 from mercer.engine.parallel import run
-from mercer.inputs import LARGEST, Floats
+from mercer.inputs import EXACT, LARGEST, Floats
 
 MAX_LEVELS = 100_000
 FEW = 50
@@ -40,7 +39,7 @@ class Tally:
     high: float = -np.inf
     whole: bool = True
     long: set[int] = field(default_factory=set)
-    """The smallest of the whole numbers that a float cannot hold."""
+    """Of the whole numbers that a float cannot hold, the smallest few and the largest."""
     rounded: bool = False
     """Whether numbers of that size came as floats."""
     infinite: bool = False
@@ -123,7 +122,9 @@ class Tally:
             if (are_long := sizes >= EXACT).any():
                 exact = long_integers(array).filter(from_numpy(are_long))
                 self.rounded |= exact.null_count > 0
-                self._add_long(map(int, exact.drop_null().unique().sort()[:MOST_LONG].to_pylist()))
+                self.categorical |= exact.null_count > 0 and has_longer_integers(array)
+                ordered = exact.drop_null().unique().sort()
+                self._add_long(map(int, ordered[:MOST_LONG].to_pylist() + ordered[-1:].to_pylist()))
             values = values[sizes <= LARGEST]
         self.low = float(values.min(initial=self.low))
         self.high = float(values.max(initial=self.high))
@@ -132,7 +133,8 @@ class Tally:
             self.distinct.update(np.unique(values)[: FEW + 1].tolist())
 
     def _add_long(self, more: Iterable[int]) -> None:
-        self.long = set(sorted(self.long.union(more))[:MOST_LONG])
+        ordered = sorted(self.long.union(more))
+        self.long = {*ordered[:MOST_LONG], *ordered[-1:]}
 
 
 class Census(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mercer.data.arrays import ArraySample
 from mercer.data.choice import Choice, Wanted, find_key, keyed
 from mercer.data.containers import as_frame, is_tabular
 from mercer.data.groups import number_groups
@@ -64,9 +65,12 @@ def as_table(
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
     choice = Choice(columns, ignore, include, column)
     data = as_frame(data, name)
-    sample: Sample
+    arrays: list[ArraySample] = []
     if column is None and not is_tabular(data):
-        [sample], described = array_samples([(name, data)], choice)
+        arrays, described = array_samples([(name, data)], choice)
+    sample: Sample
+    if arrays and not arrays[0].has_long_integers():
+        sample = arrays[0]
         values, numbers, remarks = sample.take(np.arange(len(sample))), None, Remarks()
     else:
         from mercer.data.reading import read_together

@@ -12,7 +12,15 @@ from mercer.engine.tensors.cloud import Cloud
 from mercer.engine.tensors.devices import to_host, widest
 from mercer.engine.tensors.gram import Gram
 from mercer.engine.trace import trace
-from mercer.inputs import Data, Integers, as_rows, check_finite, check_same_width
+from mercer.inputs import (
+    EXACT,
+    Data,
+    Integers,
+    as_rows,
+    check_digits,
+    check_finite,
+    check_same_width,
+)
 from mercer.kernels import bandwidth
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, Gaussian, MultiScale
@@ -89,6 +97,8 @@ def _as_matrix(data: Data, name: str, minimum: int, device: torch.device | None)
     rows = data if data.ndim == 2 else data.reshape(len(data), -1)
     if rows.dtype in (torch.float32, torch.float64):
         return rows
+    if rows.dtype == torch.int64 and rows.abs().max() >= EXACT:
+        check_digits(rows.cpu().numpy(), name)
     return rows.to(torch.float32 if rows.is_floating_point() else widest(rows))
 
 
