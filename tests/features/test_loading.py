@@ -38,6 +38,26 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(pictures, embedded, tmp_p
     np.testing.assert_array_equal(load_features(pictures), expected)
 
 
+@pytest.mark.parametrize("lost", [1, 6, 3000, 9000])
+def test_a_cut_cache_gives_the_same_features_and_is_mended(pictures, embedded, tmp_path, lost):
+    expected = load_features(pictures).values
+    path = next((tmp_path / "cache").rglob("*.sqlite"))
+    path.write_bytes(path.read_bytes()[:-lost])
+    for _ in range(2):
+        np.testing.assert_array_equal(load_features(pictures), expected)
+    embedded.clear()
+    load_features(pictures)
+    assert not embedded
+
+
+def test_a_changed_row_in_the_cache_is_not_served(pictures, embedded, tmp_path):
+    expected = load_features(pictures).values
+    path = next((tmp_path / "cache").rglob("*.sqlite"))
+    path.write_bytes(path.read_bytes().replace(expected[0].tobytes(), bytes(12)))
+    np.testing.assert_array_equal(load_features(pictures), expected)
+    assert len(embedded) == 5
+
+
 def test_an_unreadable_image_stops_the_run_and_is_named(pictures, embedded):
     (pictures / "broken.jpg").write_text("not a picture")
     with pytest.raises(ValueError, match=r"broken\.jpg"):

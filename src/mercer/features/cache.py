@@ -3,8 +3,9 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from mercer.features.files import Model
 from mercer.inputs import Floats
 
 # Raise this whenever the same item and model would give other features, or be stored otherwise.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
+TABLE = "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB, checksum INTEGER)"
 
 # A read-only home, a full disk or a damaged database costs time, and nothing else.
 _if_usable = suppress(OSError, sqlite3.Error)
@@ -28,23 +30,35 @@ def key_of(content: bytes) -> bytes:
 def fetch(model: Model, keys: Iterable[bytes]) -> dict[bytes, Floats]:
     """The features that are kept for any of `keys`."""
     found: dict[bytes, Floats] = {}
-    with _if_usable, closing(_connect(model)) as database:
+    query = "SELECT CAST(row AS BLOB), checksum FROM features WHERE key = ?"
+    with _if_usable, _open(model) as database:
         for key in keys:
-            for (row,) in database.execute("SELECT row FROM features WHERE key = ?", (key,)):
-                found[key] = np.frombuffer(row, "<f4")
+            for row, checksum in database.execute(query, (key,)):
+                # SQLite reads the lost end of a page as zeros, and reports nothing.
+                if row and zlib.crc32(key + row) == checksum:
+                    found[key] = np.frombuffer(row, "<f4")
     return found
 
 
 def store(model: Model, rows: Mapping[bytes, Floats]) -> None:
     """Keep `rows` for later runs."""
-    entries = [(key, row.astype("<f4").tobytes()) for key, row in rows.items()]
-    with _if_usable, closing(_connect(model)) as database, database:
-        database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
-        database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", entries)
+    blobs = {key: row.astype("<f4").tobytes() for key, row in rows.items()}
+    entries = [(key, row, zlib.crc32(key + row)) for key, row in blobs.items()]
+    with _if_usable, _open(model) as database, database:
+        database.execute(TABLE)
+        database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", entries)
 
 
-def _connect(model: Model) -> sqlite3.Connection:
+@contextmanager
+def _open(model: Model) -> Iterator[sqlite3.Connection]:
+    """The model's database. One that proves damaged is removed, for a new one to replace it."""
     root = os.environ.get("MERCER_CACHE_DIR") or platformdirs.user_cache_dir("mercer")
-    folder = Path(root, f"features-v{CACHE_VERSION}")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return sqlite3.connect(folder / f"{model.kind}-{model.fingerprint}.sqlite")
+    path = Path(root, f"features-v{CACHE_VERSION}", f"{model.kind}-{model.fingerprint}.sqlite")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            path.unlink()
+        raise
