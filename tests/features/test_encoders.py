@@ -7,9 +7,13 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from pytorch_fid import fid_score, inception
 from torch_fidelity import feature_extractor_inceptionv3 as fidelity
 
+import mercer
+from mercer.cli import main
 from mercer.features import load_features
+from mercer.features.models import find_model
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 VISION = TINY | {"image_size": 32, "patch_size": 16}
@@ -68,6 +72,35 @@ def test_inception_equals_torch_fidelity(pictures, inception_weights):
     features = load_features(pictures, model="inception", weights=inception_weights)
     assert np.ptp(expected, axis=0).max() > 0.01 * expected.max()
     np.testing.assert_allclose(features, expected, atol=1e-5 * expected.max())
+
+
+# The peer calls torchvision in a way that is deprecated.
+@pytest.mark.filterwarnings("ignore::UserWarning:torchvision", "ignore::FutureWarning:torchvision")
+def test_statistics_from_pytorch_fid_meet_its_own_features(
+    pictures, inception_weights, tmp_path, monkeypatch, capsys, rng
+):
+    rotated = Image.Exif()
+    rotated[0x0112] = 6
+    translucent = Image.fromarray(rng.integers(256, size=(310, 20, 4), dtype=np.uint8))
+    translucent.save(pictures / "1.png", exif=rotated)
+    weights = torch.load(inception_weights)
+    monkeypatch.setattr(inception, "load_state_dict_from_url", lambda *_, **__: weights)
+    files = sorted(pictures.iterdir())
+    expected = fid_score.get_activations(files, inception.InceptionV3(), 1, num_workers=0)
+    features = load_features(pictures, model="inception-pytorch-fid", weights=inception_weights)
+    np.testing.assert_allclose(features, expected, atol=1e-5 * expected.max())
+
+    path = tmp_path / "real.npz"
+    np.savez(path, mu=expected.mean(0), sigma=np.cov(expected.T))
+    assert mercer.fid(path, features).value < 1e-5 * expected.var(0).sum()
+    arguments = ["score", str(path), str(pictures), "--weights", str(inception_weights), "--model"]
+    assert main([*arguments, "inception"]) != 0
+    assert "inception-pytorch-fid" in capsys.readouterr().err
+
+
+def test_the_two_inceptions_are_different_models(inception_weights):
+    names = "inception", "inception-pytorch-fid"
+    assert len({find_model(name, "image", inception_weights).model for name in names}) == 2
 
 
 def test_inception_is_downloaded_once_from_its_publisher(
@@ -129,6 +162,22 @@ def test_clip_gives_its_projected_image_embedding(pictures, tmp_path):
     folder = save_vision_model(network, tmp_path / "clip")
     pooled = network.vision_model(processed(pictures, folder)).pooler_output
     expected = network.visual_projection(pooled).detach()
+    np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
+
+
+def test_clips_image_half_keeps_its_projection(pictures, tmp_path):
+    config = transformers.CLIPVisionConfig(**VISION, projection_dim=5)
+    network = transformers.CLIPVisionModelWithProjection(config)
+    folder = save_vision_model(network, tmp_path / "clip")
+    expected = network(processed(pictures, folder)).image_embeds.detach()
+    np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
+
+
+def test_a_masked_autoencoder_sees_the_whole_image(pictures, tmp_path):
+    network = transformers.ViTMAEModel(transformers.ViTMAEConfig(**VISION))
+    folder = save_vision_model(network, tmp_path / "mae")
+    whole = transformers.ViTMAEModel.from_pretrained(folder, mask_ratio=0.0)
+    expected = whole(processed(pictures, folder)).last_hidden_state[:, 0].detach()
     np.testing.assert_allclose(load_features(pictures, model=folder), expected, atol=1e-5)
 
 

@@ -5,7 +5,9 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
+import transformers
 from PIL import Image, ImageFilter
+from sentence_transformers import SentenceTransformer
 from sklearn.datasets import load_sample_images
 
 import mercer
@@ -15,6 +17,23 @@ PEOPLE = ["My aunt", "The teacher", "A neighbour", "Our guest", "The child", "An
 TIMES = ["on Monday", "last night", "before lunch", "in the spring", "after work"]
 COOKING = ["baked rye bread", "chopped the onions", "simmered a soup", "fried two eggs"]
 SPORT = ["scored a late goal", "ran ten laps", "won the tennis final", "swam a relay"]
+
+
+def test_dinov2_equals_transformers_own_pipeline(tmp_path):
+    images = [Image.fromarray(photograph) for photograph in load_sample_images().images]
+    for index, image in enumerate(images):
+        image.save(tmp_path / f"{index}.bmp")
+    extract = transformers.pipeline("image-feature-extraction", "facebook/dinov2-small", pool=True)
+    expected = np.concatenate(extract(images))
+    np.testing.assert_allclose(mercer.load_features(tmp_path), expected, atol=1e-4)
+
+
+def test_minilm_equals_its_library(tmp_path):
+    texts = ["Short.", "https://localhost/cat.png", "Ünïcode 字", "A text that is cut. " * 80]
+    (tmp_path / "texts.txt").write_text("\n".join(texts), "utf8")
+    features = mercer.load_features(tmp_path / "texts.txt")
+    expected = SentenceTransformer(features.model.name).encode(texts)
+    np.testing.assert_allclose(features, expected, atol=1e-6)
 
 
 def test_dinov2_scores_rise_as_images_are_blurred_or_noised(rng, tmp_path):

@@ -90,3 +90,15 @@ def test_tables_are_matched_by_name_through_batches_and_files(rng, tmp_path):
     for combine in (fid, FeatureStatistics.__add__):
         with pytest.raises(ValueError, match="differ in name or order"):
             combine(statistics, FeatureStatistics(b[["v", "u"]]))
+
+
+def test_statistics_from_another_program_are_refused_beside_inception(rng, tmp_path):
+    a, b = rng.normal(size=(2, 20, 3))
+    np.savez(tmp_path / "theirs.npz", mu=a.mean(axis=0), sigma=np.cov(a.T))
+    FeatureStatistics.load(tmp_path / "theirs.npz").save(tmp_path / "copy.npz")
+    ours = Features(b, "", Model("inception", "image", "0"))
+    for name in "theirs.npz", "copy.npz":
+        for pair in (tmp_path / name, ours), (FeatureStatistics(ours), tmp_path / name):
+            with pytest.raises(ValueError, match=r"resizes.*inception-pytorch-fid"):
+                fid(*pair)
+    assert fid(FeatureStatistics(a), ours).value == pytest.approx(fid(a, b).value)

@@ -28,10 +28,11 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--model",
         metavar="NAME",
-        help="a Hugging Face model's name or folder, or inception (default: facebook/dinov2-small "
-        "for images, sentence-transformers/all-MiniLM-L6-v2 for texts)",
+        help="a Hugging Face model's name or folder, inception, or inception-pytorch-fid "
+        "(default: facebook/dinov2-small for images, sentence-transformers/all-MiniLM-L6-v2 "
+        "for texts)",
     )
-    group.add_argument("--weights", metavar="FILE", help="local weights for --model inception")
+    group.add_argument("--weights", metavar="FILE", help="local weights for an inception model")
     group.add_argument(
         "--batch-size", type=int, default=32, metavar="N", help="items at once (default: 32)"
     )

@@ -1,7 +1,6 @@
 """Pretrained networks. No code from a model's folder or weights file is ever run."""
 
 import io
-import json
 import pickle
 import textwrap
 from abc import ABC, abstractmethod
@@ -14,12 +13,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from mercer.features.files import Kind
 from mercer.features.images import decode_image
-from mercer.features.models import INCEPTION, Checkpoint
+from mercer.features.models import INCEPTION, PYTORCH_FID, Checkpoint
+from mercer.features.modules import list_modules, read_settings
+from mercer.features.revisions import LONGEST_TEXT, projecting_class
 from mercer.inputs import Floats
 
 LOCAL_AND_INERT: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-LONGEST_TEXT = 8192
 
 
 class Encoder(ABC):
@@ -27,7 +28,7 @@ class Encoder(ABC):
 
     def __init__(self, network: Any) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.network = network.eval().to(self.device)
+        self.network = network.eval().to(self.device, torch.float32)
 
     @abstractmethod
     def prepare(self, content: bytes, name: str) -> Any:
@@ -39,8 +40,7 @@ class Encoder(ABC):
 
     def encode(self, items: list[Any]) -> Floats:
         """The features of prepared items."""
-        # Convolutions in TF32, the default on a GPU, would make a score depend on the machine.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.inference_mode():
             return self.forward(items).float().cpu().numpy()
 
 
@@ -82,6 +82,21 @@ class Inception(ImageEncoder):
         return torch.cat([self.network(part)[0] for part in parts])
 
 
+class PytorchFidInception(Inception):
+    """The same network, on images that are read, resized and scaled as pytorch-fid does it."""
+
+    def prepare(self, content: bytes, name: str) -> torch.Tensor:
+        image = np.array(decode_image(content, name, as_stored=True))
+        pixels = torch.from_numpy(image).permute(2, 0, 1)[None] / 255
+        return 2 * torch.nn.functional.interpolate(pixels, (299, 299), mode="bilinear")[0] - 1
+
+    def forward_stack(self, pixels: torch.Tensor) -> torch.Tensor:
+        # The network's own `forward` would resize. Its last layer is the classifier.
+        for layer in list(self.network.children())[:-1]:
+            pixels = layer(pixels)
+        return pixels.flatten(1)
+
+
 class VisionModel(ImageEncoder):
     """A model's image embedding, its pooled output or else its first token, whichever it has."""
 
@@ -90,6 +105,7 @@ class VisionModel(ImageEncoder):
 
         self.processor = AutoImageProcessor.from_pretrained(folder, **LOCAL_AND_INERT)
         network, self.has_pooler = _load_network(folder)
+        network.config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
         super().__init__(network)
 
     def prepare(self, content: bytes, name: str) -> Any:
@@ -100,28 +116,30 @@ class VisionModel(ImageEncoder):
         if hasattr(self.network, "get_image_features"):
             return _projected(self.network.get_image_features(pixel_values=pixels))
         output = self.network(pixel_values=pixels)
-        pooled = output.get("pooler_output") if self.has_pooler else None
+        pooled = output.get(
+            "image_embeds", output.get("pooler_output") if self.has_pooler else None
+        )
         return torch.flatten(output.last_hidden_state[:, 0] if pooled is None else pooled, 1)
 
 
 class TextModel(Encoder):
-    """The tokens' mean, or the pooling and scaling that a sentence-transformers model asks for."""
+    """A transformers model's text embedding, or else its tokens' mean or other saved pooling."""
 
     def __init__(self, folder: Path) -> None:
+        from sentence_transformers.sentence_transformer.modules import Pooling
         from transformers import AutoTokenizer
 
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, **LOCAL_AND_INERT)
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.tokenizer.padding_side = "right"
+        _pad_on_the_right(self.tokenizer)
         network, _ = _load_network(folder)
         self.longest = min(
-            _settings(folder / "sentence_bert_config.json").get("max_seq_length") or LONGEST_TEXT,
+            read_settings(folder / "sentence_bert_config.json").get("max_seq_length")
+            or LONGEST_TEXT,
             getattr(network.config.get_text_config(), "max_position_embeddings", LONGEST_TEXT),
             self.tokenizer.model_max_length,
         )
-        self.pooling = _settings(folder / "1_Pooling" / "config.json")
-        modules = _settings(folder / "modules.json")
-        self.unit_length = any(module["type"].endswith("Normalize") for module in modules)
+        saved = Pooling.load_config(str(folder), "1_Pooling", local_files_only=True)
+        self.pooling = Pooling(0, saved.get("pooling_mode", "mean"))
         super().__init__(network.get_encoder() if network.config.is_encoder_decoder else network)
 
     def prepare(self, content: bytes, name: str) -> str:
@@ -135,54 +153,91 @@ class TextModel(Encoder):
         ).to(self.device)
         if hasattr(self.network, "get_text_features"):
             return _projected(self.network.get_text_features(**tokens))
-        rows = self._pool(self.network(**tokens).last_hidden_state, tokens["attention_mask"])
-        return torch.nn.functional.normalize(rows) if self.unit_length else rows
+        output = self.network(**tokens)
+        if "text_embeds" in output:
+            return _projected(output.text_embeds)
+        states = {"token_embeddings": output.last_hidden_state, **tokens}
+        return torch.as_tensor(self.pooling(states)["sentence_embedding"])
 
-    def _pool(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        lengths = mask.sum(1)
-        if self.pooling.get("pooling_mode_cls_token"):
-            return states[:, 0]
-        if self.pooling.get("pooling_mode_lasttoken"):
-            return states[torch.arange(len(states)), lengths - 1]
-        return (states * mask[..., None]).sum(1) / lengths.clamp(min=1)[:, None]
+
+class SentenceModel(Encoder):
+    """What the sentence-transformers library gives, with every module and setting as saved."""
+
+    def __init__(self, folder: Path, kind: Kind) -> None:
+        from sentence_transformers import SentenceTransformer
+        from sentence_transformers.base.modules import Transformer
+
+        options = {"dtype": torch.float32, "weights_only": True}
+        network = SentenceTransformer(
+            str(folder), device="cpu", model_kwargs=options, **LOCAL_AND_INERT
+        )
+        if not network.supports(kind):
+            raise ValueError(f"it takes only {network.modalities}")
+        loaded = [module for module in network.modules() if isinstance(module, Transformer)]
+        listed = [one for one in list_modules(folder) if one.type.endswith(".Transformer")]
+        for module, saved in zip(loaded, listed, strict=False):
+            # The library leaves missing weights random. This second copy is mapped, and never read.
+            _load_network(saved.folder, type(module.model))
+            # Anything else was saved with padding of its own choice.
+            plain = module.transformer_task == "feature-extraction" and not module.processing_kwargs
+            if plain and module.tokenizer is not None:
+                _pad_on_the_right(module.tokenizer)
+        self.kind = kind
+        super().__init__(network)
+
+    def prepare(self, content: bytes, name: str) -> dict[Kind, Any]:
+        # Unlabelled, a text that reads as an image's path or address would be fetched.
+        return {self.kind: content.decode() if self.kind == "text" else decode_image(content, name)}
+
+    def forward(self, items: list[Any]) -> torch.Tensor:
+        options = {"convert_to_tensor": True, "show_progress_bar": False}
+        return torch.as_tensor(self.network.encode(items, batch_size=len(items), **options))
 
 
 def load_encoder(checkpoint: Checkpoint) -> Encoder:
     """The network of `checkpoint`, on a GPU if there is one."""
     model, path = checkpoint.model, checkpoint.path
     if path.is_file():
-        return Inception(path)
+        return PytorchFidInception(path) if model.name == PYTORCH_FID else Inception(path)
     from safetensors import SafetensorError
 
+    unfit = ImportError, LookupError, OSError, RuntimeError, TypeError, ValueError
     try:
         with _quiet_transformers():
+            if list_modules(path):
+                return SentenceModel(path, model.kind)
             return VisionModel(path) if model.kind == "image" else TextModel(path)
-    except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
+    except (*unfit, pickle.UnpicklingError, SafetensorError) as error:
         raise ValueError(
             f"cannot load {model.name} to embed {model.kind}s; it must be made for them, "
             f"and need no code of its own ({textwrap.shorten(str(error), 200)})"
         ) from error
 
 
-def _load_network(folder: Path) -> tuple[Any, bool]:
+def _load_network(folder: Path, architecture: Any = None) -> tuple[Any, bool]:
     """The network, and whether its pooling layer is trained: missing weights are left random."""
-    from transformers import AutoModel
+    import transformers
 
-    network, loading = AutoModel.from_pretrained(
+    # AutoModel would drop a projection.
+    projecting = projecting_class(read_settings(folder / "config.json").get("architectures"))
+    architecture = architecture or getattr(transformers, projecting or "", transformers.AutoModel)
+    network, loading = architecture.from_pretrained(
         folder, weights_only=True, output_loading_info=True, **LOCAL_AND_INERT
     )
     if untrained := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise ValueError(f"its files have no weights for {untrained[0]}")
-    return network.float(), not loading["missing_keys"]
+    return network, not loading["missing_keys"]
+
+
+def _pad_on_the_right(tokenizer: Any) -> None:
+    """Padding on the left shifts positions, so a text's features would depend on its batch."""
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer.padding_side = "right"
 
 
 def _projected(output: Any) -> torch.Tensor:
     """The embedding from a model like CLIP. Version 5 of transformers wraps it."""
     return torch.as_tensor(getattr(output, "pooler_output", output))
-
-
-def _settings(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 @contextmanager

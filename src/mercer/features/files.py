@@ -102,6 +102,8 @@ def common_model(models: Mapping[str, Model | None]) -> Model | None:
     known = {name: model for name, model in models.items() if model}
     if len(set(known.values())) > 1:
         origins = "; ".join(f"{name} is from {model}" for name, model in known.items())
+        if len({model.name for model in known.values()}) == 1:
+            origins += ". The model's files have changed, or the way that Mercer runs them"
         raise ValueError(
             f"features from different models cannot be compared: {origins}. "
             "Embed every input with one model"

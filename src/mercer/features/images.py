@@ -8,13 +8,19 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from mercer.features.sources import IMAGE_SUFFIXES
 
 
-def decode_image(content: bytes, name: str) -> Image.Image:
-    """Transparent parts become white, and 16-bit greys are scaled, where Pillow would clip them."""
+def decode_image(content: bytes, name: str, *, as_stored: bool = False) -> Image.Image:
+    """Transparent parts become white, and 16-bit greys are scaled, where Pillow would clip them.
+
+    `as_stored` gives Pillow's plain conversion to RGB instead, with no rotation either.
+    """
     # Whatever a file's contents claim, only these decoders run: PostScript's starts a program.
     known = Image.registered_extensions()
     formats = sorted({known[suffix] for suffix in IMAGE_SUFFIXES if suffix in known})
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content), formats=formats))
+        stored = Image.open(io.BytesIO(content), formats=formats)
+        if as_stored:
+            return stored.convert("RGB")
+        image = ImageOps.exif_transpose(stored)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         raise ValueError(f"cannot read the image {name} ({reason}); mend or remove it") from error

@@ -1,6 +1,6 @@
 """From a folder of images, a file of texts or a feature file to features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache as once
 from itertools import islice
@@ -14,7 +14,7 @@ from mercer.features.cache import fetch, key_of, store
 from mercer.features.files import Features, Location, Model, common_model, read_features
 from mercer.features.models import DEFAULT_MODELS, Checkpoint, find_model
 from mercer.features.sources import Source, open_source
-from mercer.inputs import check_count
+from mercer.inputs import Floats, check_count
 
 if TYPE_CHECKING:
     from mercer.features.encoders import Encoder
@@ -36,8 +36,8 @@ def load_features(
         A folder, searched with its subfolders; a `.txt` or `.jsonl` file with one text on each
         line; or a `.npy` file. All but the last need the `features` extra.
     model
-        A Hugging Face model's name or folder, or "inception". By default DINOv2 (small) for
-        images and MiniLM for texts.
+        A Hugging Face model's name or folder, "inception", or "inception-pytorch-fid" to match
+        pytorch-fid's statistics. By default DINOv2 (small) for images and MiniLM for texts.
     weights
         A local file of Inception's weights, in place of the download.
     batch_size
@@ -121,20 +121,27 @@ def _embed(
         key: label for key, label in zip(keys, source.labels, strict=True) if key not in rows
     }
     if missing:
-        encoder = load()
+        from mercer.features.torch_settings import plain_float32
 
-        def prepare(key: bytes) -> tuple[bytes, Any]:
-            content, name = source.read(missing[key]), str(source.path / missing[key])
-            if key_of(content) != key:
-                raise OSError(f"{name} changed while it was being read; run again once it is whole")
-            return key, encoder.prepare(content, name)
-
-        # Texts of like length share a batch, which then needs little padding.
-        prepared = run(prepare, sorted(missing, key=lambda key: len(missing[key])))
-        while batch := dict(islice(prepared, batch_size)):
-            fresh = dict(zip(batch, encoder.encode(list(batch.values())), strict=True))
-            rows.update(fresh)
-            if cache:
-                store(model, fresh)
+        with plain_float32():
+            for fresh in _encode(source, missing, load(), batch_size):
+                rows.update(fresh)
+                if cache:
+                    store(model, fresh)
     values = np.stack([rows[key] for key in keys])
     return Features(values, str(source.path), model, source.labels, source.notes)
+
+
+def _encode(
+    source: Source, labels: dict[bytes, str], encoder: "Encoder", batch_size: int
+) -> Iterator[dict[bytes, Floats]]:
+    def prepare(key: bytes) -> tuple[bytes, Any]:
+        content, name = source.read(labels[key]), str(source.path / labels[key])
+        if key_of(content) != key:
+            raise OSError(f"{name} changed while it was being read; run again once it is whole")
+        return key, encoder.prepare(content, name)
+
+    # Texts of like length share a batch, which then needs little padding.
+    prepared = run(prepare, sorted(labels, key=lambda key: len(labels[key])))
+    while batch := dict(islice(prepared, batch_size)):
+        yield dict(zip(batch, encoder.encode(list(batch.values())), strict=True))

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from mercer.features.files import Kind, Location, Model
+from mercer.features.modules import OVERALL_SETTINGS, check_modules, list_modules
+from mercer.features.revisions import is_unrevised
 
 INCEPTION = "inception"
+PYTORCH_FID = "inception-pytorch-fid"
 DEFAULT_MODELS = {
     "image": "facebook/dinov2-small",
     "text": "sentence-transformers/all-MiniLM-L6-v2",
@@ -17,6 +20,7 @@ SETTINGS = (
     *("config.json", "*processor_config.json", "1_Pooling/config.json", "modules.json"),
     *("sentence_bert_config.json", "tokenizer*", "*token*.json", "vocab*", "merges.txt", "*.model"),
 )
+MORE_SETTINGS = (OVERALL_SETTINGS, "sentence_*_config.json", "router_config.json", "chat_template*")
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 
 
@@ -31,24 +35,31 @@ class Checkpoint:
 def find_model(name: str, kind: Kind, weights: Location | None) -> Checkpoint:
     """The model of that name or folder, downloaded if need be."""
     _check_installed()
-    if name.lower() == INCEPTION:
+    if name.lower() in (INCEPTION, PYTORCH_FID):
         if kind != "image":
             raise ValueError("inception embeds images; for texts, name a Hugging Face text model")
+        name = name.lower()
         path = Path(weights) if weights else _download_inception()
         if not path.is_file():
             raise FileNotFoundError(f"there is no weights file at {path}")
-        return Checkpoint(Model(INCEPTION, kind, _fingerprint([path])), path)
+        fingerprint = _fingerprint([path], variant="" if name == INCEPTION else name)
+        return Checkpoint(Model(name, kind, fingerprint), path)
     if weights:
         raise ValueError(f"a weights file goes with the model inception, not with {name}")
     folder = Path(name) if Path(name).is_dir() else _download(name)
     files = _matching(folder, WEIGHTS[0]) or _matching(folder, WEIGHTS[1])
-    if not files or not (folder / "config.json").is_file():
+    if not list_modules(folder) and not (files and (folder / "config.json").is_file()):
         raise ValueError(f"{name} is no transformers model: it needs config.json and its weights")
-    return Checkpoint(Model(name, kind, _fingerprint(files + _matching(folder, *SETTINGS))), folder)
+    check_modules(folder, name)
+    files += _matching(folder, *SETTINGS)
+    if is_unrevised(folder, kind):
+        return Checkpoint(Model(name, kind, _fingerprint(files)), folder)
+    files += _matching(folder, *MORE_SETTINGS, *_module_patterns(folder, "**/[!.]*"))
+    return Checkpoint(Model(name, kind, _fingerprint(files, variant="as saved")), folder)
 
 
 def _check_installed() -> None:
-    for module in ("torch", "PIL", "transformers", "torch_fidelity"):
+    for module in ("torch", "PIL", "transformers", "sentence_transformers", "torch_fidelity"):
         if importlib.util.find_spec(module) is None:
             raise ImportError(
                 f"embedding images and texts needs {module}; in a clone of Mercer, run: "
@@ -66,13 +77,17 @@ def _download(name: str) -> Path:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"delay": 2, "leave": False, "disable": None})
 
+    def fetch(*patterns: str) -> Path:
+        return Path(snapshot_download(name, allow_patterns=list(patterns), tqdm_class=PatientBar))
+
     try:
         # Many models have both kinds of weights, and one is enough.
         for weights in WEIGHTS:
-            patterns = [*SETTINGS, weights]
-            folder = Path(snapshot_download(name, allow_patterns=patterns, tqdm_class=PatientBar))
+            folder = fetch(*SETTINGS, *MORE_SETTINGS, weights)
             if _matching(folder, weights):
                 break
+        if patterns := _module_patterns(folder, "*"):
+            fetch(*patterns)
     except (OSError, ValueError) as error:
         raise OSError(
             f"the model {name} is not a folder, and could not be downloaded from Hugging Face; "
@@ -98,12 +113,19 @@ def _download_inception() -> Path:
     return path
 
 
+def _module_patterns(folder: Path, files: str) -> list[str]:
+    """Patterns for the files of the modules that have folders of their own."""
+    inner = {one.folder.relative_to(folder) for one in list_modules(folder) if one.folder != folder}
+    return [f"{path.as_posix()}/{files}" for path in sorted(inner)]
+
+
 def _matching(folder: Path, *patterns: str) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
 
-def _fingerprint(files: list[Path]) -> str:
-    total = hashlib.sha256()
+def _fingerprint(files: list[Path], *, variant: str = "") -> str:
+    """`variant` tells apart the ways to run the same files."""
+    total = hashlib.sha256(variant.encode())
     for path in files:
         with path.open("rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())

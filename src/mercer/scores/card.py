@@ -14,7 +14,7 @@ from mercer.inputs import Floats, as_rows, check_same_width
 from mercer.scores.fid import can_extrapolate, fid, random_halves
 from mercer.scores.mmd import cmmd, kid
 from mercer.scores.score import FEWEST_ROWS, Score, is_statistics_file
-from mercer.scores.statistics import FeatureStatistics
+from mercer.scores.statistics import FeatureStatistics, check_same_resizing
 
 SCORES: dict[str, Callable[..., Score]] = {"fid": fid, "kid": kid, "cmmd": cmmd}
 ALPHA = 0.05
@@ -51,7 +51,11 @@ def scorecard(
     given = {path: FeatureStatistics.load(path) for path in paths if is_statistics_file(Path(path))}
     others = [path for path in paths if path not in given]
     beside = {path: statistics.model for path, statistics in given.items()}
+    # Once before the long work, for the model that is asked for, and again for those recorded.
+    check_same_resizing(given, [str(options.get("model")).lower()])
     loaded = dict(zip(others, load_matching(others, beside=beside, **options), strict=True))
+    models = beside | {path: features.model for path, features in loaded.items()}
+    check_same_resizing(given, [model.name for model in models.values() if model])
     rows = {path: as_rows(features, path, minimum=2) for path, features in loaded.items()}
     shapes = rows | {path: statistics.mean[None] for path, statistics in given.items()}
     check_same_width(shapes)
@@ -66,7 +70,6 @@ def scorecard(
         halves = random_halves(rows[paths[0]], np.random.default_rng(seed))
         floor = [score(*halves) for score in chosen]
     testable = len(generated) == 2 and not given and min(map(len, rows.values())) >= FEWEST_ROWS
-    models = beside | {path: features.model for path, features in loaded.items()}
     notes = _notes(loaded, models)
     if fid in chosen and not all(can_extrapolate(*sample.shape) for sample in rows.values()):
         notes.append(

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mercer.embedding.influence import Uncertainty
+from mercer.features.files import model_of
 from mercer.inputs import (
     Data,
     Floats,
@@ -18,7 +19,7 @@ from mercer.inputs import (
 )
 from mercer.scores.frechet import Fit, Frechet
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
-from mercer.scores.statistics import FeatureStatistics, common_columns
+from mercer.scores.statistics import FeatureStatistics, check_same_resizing, common_columns
 
 Side: TypeAlias = tuple[Fit, Floats | None]
 """A Gaussian and the rows behind it. Without rows, it is taken as exact."""
@@ -50,6 +51,7 @@ def fid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
     """
     confidence = as_number(confidence, "confidence", below=1.0)
     opened = open_samples(a=a, b=b)
+    check_same_resizing(opened, [model.name for model in map(model_of, opened.values()) if model])
     columns = common_columns(*opened.values()) or first_column_names(a, b)
     sides: dict[str, Side] = {}
     counts = []

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +20,7 @@ from mercer.features.files import (
     common_model,
     model_of,
 )
+from mercer.features.models import INCEPTION, PYTORCH_FID
 from mercer.inputs import (
     Data,
     Floats,
@@ -197,6 +199,20 @@ def common_columns(*samples: Data) -> Names:
             "select the same columns, in one order, in each"
         )
     return next(iter(orders), None)
+
+
+def check_same_resizing(samples: Mapping[str, Data], model_names: Collection[str]) -> None:
+    """Refuse statistics from another program beside the features of `inception`."""
+    if INCEPTION not in model_names:
+        return
+    for name, one in samples.items():
+        if isinstance(one, FeatureStatistics) and one.count is None and one.model is None:
+            raise ValueError(
+                f"{name} holds statistics that record no model, as pytorch-fid's do, and that "
+                f"program resizes images otherwise than {INCEPTION}, which moves FID. If they are "
+                f"pytorch-fid's, embed the other images with the model {PYTORCH_FID}. If not, "
+                f"make them again: mercer features IMAGES --model {INCEPTION} -o FILE.npz"
+            )
 
 
 def _check_covariance(sigma: Floats, width: int) -> None:
