@@ -1,24 +1,13 @@
 """Kernels' formulas and distances as machine code, compiled once and kept on disk."""
 
-import hashlib
-import inspect
-import os
-import pickle
-import secrets
 import sys
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
-from numba.extending import is_jitted
-from platformdirs import user_cache_dir
 
-from mercer.engine import loops, vector
+from mercer.engine import loops
+from mercer.engine.disk_cache import digest
 from mercer.engine.trace import Trace
 from mercer.inputs import Floats, Integers
 from mercer.kernels.dense import Block, Geometry
@@ -99,64 +88,10 @@ class Program:
         return sums
 
 
-class DiskCache(caching.NullCache):  # type: ignore[misc]
-    """A function's machine code, in one file for each signature, which starts with its checksum.
-
-    Numba's own cache raises on a full disk or a cut file, and runs whatever a damaged one holds.
-    """
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        with suppress(OSError):
-            content = self._path(signature, context.codegen()).read_bytes()
-            checksum, code = content[:32], content[32:]
-            if hashlib.sha256(code).digest() == checksum:
-                return compiler.CompileResult._rebuild(context, *pickle.loads(code))
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses that hold in this process alone
-            return
-        code, path = serialize.dumps(result._reduce()), self._path(signature, result.codegen)
-        draft = path.with_suffix(f".{secrets.token_hex(4)}")
-        with suppress(OSError):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(hashlib.sha256(code).digest() + code)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        versions = numba.__version__, np.__version__, sys.version
-        key = _digest(repr((signature, codegen.magic_tuple(), versions)))
-        root = os.environ.get("MERCER_CACHE_DIR") or user_cache_dir("mercer")
-        return Path(root, "compiled", f"{self.name}-{key}.nbc")
-
-
 @cache
 def load_source(source: str) -> ModuleType:
     """A module with this source, whose compiled functions are kept on disk."""
-    name = f"mercer_formula_{_digest(source)}"
+    name = f"mercer_formula_{digest(source)}"
     module = sys.modules[name] = ModuleType(name)
     exec(compile(source, f"<{name}>", "exec"), vars(module))
-    _cache_on_disk(module, source)
     return module
-
-
-def _cache_on_disk(module: ModuleType, source: str = "") -> None:
-    # Machine code includes the functions that it calls, so their source counts too.
-    version = _digest(source + inspect.getsource(vector) + inspect.getsource(loops))
-    for name, function in vars(module).items():
-        if is_jitted(function) and function.__module__ == module.__name__:
-            function._cache = DiskCache(f"{name}-{version}")
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-_cache_on_disk(loops)

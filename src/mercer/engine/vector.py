@@ -8,6 +8,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, overload
 
+from mercer.engine.disk_cache import DiskCache
+
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 # ln 2 in two parts, the first short enough that its product with an exponent is exact.
 LN2_HEAD = 0.693359375
@@ -15,15 +17,14 @@ LN2_TAIL = -2.1219444005469057e-4
 
 
 def jit(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
-    """`function` compiled to run without the GIL, and kept on disk if any place is writable.
+    """`function` compiled to run without the GIL, and kept on disk where that is possible.
 
     A loop that adds up vectorises only with `reorder_sums`, which `exp` and `log` do not survive.
     """
     options = OPTIONS | {"fastmath": {"contract", "reassoc"}} if reorder_sums else OPTIONS
-    try:
-        return numba.njit(nogil=True, cache=True, **options)(function)
-    except (RuntimeError, OSError):
-        return numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, **options)(function)
+    compiled._cache = DiskCache(function)
+    return compiled
 
 
 def exp(x: float) -> float:
