@@ -115,6 +115,13 @@ def test_a_kernel_that_is_a_module_belongs_to_the_loss():
     assert len(list(HSICLoss(kernel_y=Deep(3, 2)).parameters())) == 2
 
 
+def test_a_loss_weighted_on_one_side_ignores_the_default_device(batches):
+    weights = torch.linspace(1, 2, len(batches[0]))
+    expected = MMDLoss()(*batches, weights_x=weights)
+    with torch.device("meta"):
+        assert MMDLoss()(*batches, weights_x=weights) == expected
+
+
 def test_losses_copy_pickle_and_leave_the_global_generators_alone(batches):
     before = torch.get_rng_state()
     loss = pickle.loads(pickle.dumps(copy.deepcopy(MMDLoss(mercer.Matern()))))

@@ -143,7 +143,7 @@ def _coefficients(
 
 def _scaled(given: Data, rows: Tensor, name: str, biased: bool) -> Tensor:
     """Weights for which Σ wᵢwⱼ is 1, over the pairs that the estimator counts."""
-    given = torch.ones(len(rows)) if given is None else given
+    given = torch.ones(len(rows), device=rows.device) if given is None else given
     weights = torch.as_tensor(given, dtype=widest(rows), device=rows.device)
     if weights.shape != (len(rows),):
         raise ValueError(
