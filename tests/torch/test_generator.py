@@ -140,6 +140,30 @@ def test_samples_come_in_the_container_that_was_given(data, tmp_path):
         assert getattr(rows, "dtype", None) == getattr(data, "dtype", None)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)], names=["side", None]),
+        pd.Index([0.5, 1.0, 2.0], name="dose"),
+        pd.to_datetime(["2024-01-01", "2024-01-02", "2024-03-01"]),
+        pd.period_range("2024", periods=3, freq="M"),
+        pd.Index(["a", 1, ("b", 2)]),
+    ],
+    ids=lambda labels: f"{type(labels).__name__}-{labels.dtype}",
+)
+def test_samples_have_the_labels_that_the_columns_had(labels, rng, tmp_path):
+    quick().fit(pd.DataFrame(rng.normal(size=(40, 3)), columns=labels)).save(tmp_path / "model")
+    pd.testing.assert_index_equal(MMDGenerator.load(tmp_path / "model").sample(2).columns, labels)
+
+
+def test_an_arrays_long_integers_keep_their_last_digits(rng):
+    data = rng.integers(50, size=(200, 2)) + np.array([2**60, 0])
+    rows = quick().fit(data).sample(200)
+    assert rows.dtype == data.dtype
+    assert set(rows[:, 0]) <= set(2**60 + np.arange(50))
+    assert len(set(rows[:, 0])) > 30
+
+
 def test_tensors_train_and_come_back_on_their_device(points, device):
     generator = quick().fit(torch.tensor(points, device=device))
     assert generator.sample(3).device.type == device.type
@@ -226,9 +250,9 @@ def test_other_files_are_refused_and_a_failed_save_keeps_the_old_one(fitted, tmp
             fitted.save(path)
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [whole]
 
-    later = {"mercer": "generator", "format_version": "3", "content": json.dumps({})}
+    later = {"mercer": "generator", "format_version": "99", "content": json.dumps({})}
     path.write_bytes(safetensors.torch.save({"a": torch.ones(1)}, later))
-    with pytest.raises(ValueError, match="has format '3'"):
+    with pytest.raises(ValueError, match="has format '99'"):
         MMDGenerator.load(path)
     for spoil in lambda: path.write_bytes(whole[:-9]), lambda: torch.save(own_network(), path):
         spoil()

@@ -1,7 +1,7 @@
 """Learn a table with numbers, categories and blanks, and write new rows like its own.
 
 A fifth of the rows is kept from the generator, and `mercer compare` rates new rows against them.
-Identifiers get fresh values, and free text is left blank.
+Identifiers and personal details get stand-ins, and free text is left blank.
 """
 
 import argparse
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help=f"a .csv, .tsv or .parquet (default: {OUTPUT})")
     for option, purpose in [
         ("--ignore", "leave these columns out"),
-        ("--include", "keep these although they look like identifiers or text: real values appear"),
+        ("--include", "keep the real values of these, though they look personal or like text"),
     ]:
         add(option, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
     add("--max-steps", type=int, default=3000, metavar="N", help="of training (default: 3000)")
@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mercer.inputs import check_count
     from mercer.report.terminal import as_text
     from mercer.torch.generator import MOST_ROWS, MMDGenerator, OtherRunError
-    from mercer.torch.layout import individuals, read_table
+    from mercer.torch.layout import individuals
+    from mercer.torch.screening import read_table
 
     output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
@@ -55,7 +56,11 @@ def run(arguments: argparse.Namespace) -> int:
     if (total := len(table.values)) < FEWEST_ROWS:
         raise ValueError(f"{arguments.table} has {total} row(s), and needs at least {FEWEST_ROWS}")
     aside = table.remarks.set_aside
-    print_notes([*table.remarks.notes, *map(describe, aside)])
+    print_notes([*table.remarks.notes, *map(describe, aside), *table.notes])
+    # A stand-in differs from every real value, and no real one is to be printed.
+    learned_names = [one.column.name for one in table.profiles if not len(one.hidden)]
+    if not learned_names:
+        raise ValueError("no column is left to learn; --include keeps a column's real values")
 
     rng = np.random.default_rng(arguments.seed)
     values = rng.permutation(table.values)
@@ -74,11 +79,12 @@ def run(arguments: argparse.Namespace) -> int:
     count = max(FEWEST_ROWS, len(held_out))
     rated = rows[:count] if len(rows) >= count else generator.sample(count)
     shuffled = table.form.restore(rng.permuted(learned, axis=0)[:count])
-    real = table.form.restore(held_out)
+    real = table.form.restore(held_out).select(learned_names)
     rating, baseline = (_rate(one, real, arguments.seed) for one in (rated, shuffled))
     if arguments.json:
         facts = {"format_version": 1, "output": str(output), "rows": len(rows), "steps": steps}
-        facts |= {"set_aside": list(map(asdict, aside)), "rating": json.loads(rating.to_json())}
+        facts |= {"set_aside": list(map(asdict, aside)), "notes": table.notes}
+        facts |= {"rating": json.loads(rating.to_json())}
         print(json.dumps(facts | {"shuffled_auc": baseline.auc}, indent=2))
         return 0
     print(as_text(rating, sys.stdout))
@@ -112,7 +118,7 @@ def _rate(rows: Any, real: Any, seed: int) -> "Comparison":
     from mercer.comparison.opening import Opened
     from mercer.data.pair import as_pair
 
-    pair = as_pair(rows, real, include=real.column_names, names=("synthetic", "held-out"))
+    pair = as_pair(rows, real, columns=real.column_names, names=("synthetic", "held-out"))
     return compare_opened(Opened(pair), 0.05, 9999, seed)
 
 

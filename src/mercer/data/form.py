@@ -6,16 +6,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mercer.data.arrays import ArraySample, is_frame
-from mercer.data.buffers import Array, is_text
+from mercer.data.buffers import Array, Records, is_text
 from mercer.data.cells import read_cell
 from mercer.data.columns import TICKS, distinct_labels
+from mercer.data.containers import is_tabular
 from mercer.data.encoder import Rule
 from mercer.data.parts import FramePart
 from mercer.data.paths import is_path
@@ -24,6 +26,9 @@ from mercer.data.stream import TableSample
 from mercer.inputs import EXACT, Data, Floats, is_table
 
 FORMAT_VERSION = 1
+STAND_IN = "synthetic-"
+
+Label: TypeAlias = str | float | None
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,10 @@ class Field:
     """A column as it came. `words` are a category's levels, or the two words of a boolean.
 
     Numbers outside `finite` stand for the infinities. Codes such as 02139 are padded to `digits`.
+    An empty word is a level that gets a stand-in: one for each row if `fresh`, or else its own.
     """
 
-    name: str | int | None
+    name: Label | Sequence[Label]
     words: tuple[str, ...] = ()
     whole: bool = False
     dtype: str = ""
@@ -41,16 +47,22 @@ class Field:
     finite: Sequence[float] | None = None
     digits: int = 0
     origin: int = 0
+    fresh: bool = False
 
 
 @dataclass(frozen=True)
 class Form:
-    """What an input looked like. `empty` is a table's Arrow batch with no rows, in base 64."""
+    """What an input looked like. `empty` is a table's Arrow batch with no rows, in base 64.
+
+    `header` has the name of each level of a pandas table's column labels, and its type if they
+    are times, which are stored as text.
+    """
 
     library: str
     fields: tuple[Field, ...]
     is_vector: bool = False
     empty: str = ""
+    header: Sequence[tuple[Label, str]] = ()
 
     def restore(self, values: Floats) -> Data:
         """`values` in the input's kind of container; a file's as an Arrow table.
@@ -59,8 +71,8 @@ class Form:
         """
         values = np.asarray(values, dtype=np.float64)
         if self.library in ("numpy", "torch"):
-            return self._array(values[:, 0] if self.is_vector else values)
-        empty = pa.ipc.open_stream(base64.b64decode(self.empty)).read_next_batch()
+            return self._array(values)
+        empty = self._empty()
         columns = zip(self.fields, empty.columns, values.T, strict=True)
         table = pa.table([_restored(*column) for column in columns], schema=empty.schema)
         if self.library == "pandas":
@@ -69,6 +81,34 @@ class Form:
             frame = import_module("polars").DataFrame(table)
             return frame.to_series() if self.is_vector else frame
         return table[0] if self.is_vector else table
+
+    def with_stand_ins(self, at: int, hidden: Floats, *, fresh: bool) -> "Form":
+        """This form with no trace of a column's `hidden` levels or numbers.
+
+        Numbers then go by their rank, counted from a number with one more digit than any.
+        """
+        field, empty = self.fields[at], self._empty()
+        kind = original = empty.schema.types[at]
+        if field.words:
+            words = np.array(field.words, object)
+            words[hidden.astype(int)] = ""
+            field = replace(field, words=tuple(words))
+            kind = (
+                kind if kind == pa.large_string() else pa.string()
+            )  # a dictionary holds the levels
+        else:
+            origin = 10 ** len(str(max(abs(field.origin + int(one)) for one in hidden[[0, -1]])))
+            field = replace(field, origin=origin, finite=None, epoch=None)
+            is_roomy = kind == pa.float64() and origin < EXACT / 2
+            kind = kind if is_roomy else pa.int64() if origin < 2**62 else pa.string()
+        dtype = field.dtype if kind == original or field.dtype == "category" else ""
+        fields = (
+            *self.fields[:at],
+            replace(field, fresh=fresh, dtype=dtype),
+            *self.fields[at + 1 :],
+        )
+        empty = empty.set_column(at, pa.field(empty.schema.names[at], kind), pa.nulls(0, kind))
+        return replace(self, fields=fields, empty=_as_text(empty))
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -81,9 +121,17 @@ class Form:
         fields = (Field(**one | {"words": tuple(one["words"])}) for one in stored.pop("fields"))
         return cls(fields=tuple(fields), **stored)
 
+    def _empty(self) -> Records:
+        return pa.ipc.open_stream(base64.b64decode(self.empty)).read_next_batch()
+
     def _array(self, values: Floats) -> Data:
-        dtype = np.dtype(self.fields[0].dtype)
-        array = (values if dtype.kind == "f" else _rounded(values, dtype)).astype(dtype)
+        if self.empty:  # long integers, which were read as a table
+            table = replace(self, library="arrow", is_vector=False).restore(values)
+            array = np.column_stack([column.to_numpy() for column in table.columns])
+        else:
+            dtype = np.dtype(self.fields[0].dtype)
+            array = (values if dtype.kind == "f" else _rounded(values, dtype)).astype(dtype)
+        array = array[:, 0] if self.is_vector else array
         if self.library == "torch":
             return import_module("torch").from_numpy(array)
         return array
@@ -93,18 +141,35 @@ class Form:
         for name, field in zip(table.column_names, self.fields, strict=True):
             if field.dtype and field.dtype != str(frame[name].dtype):
                 frame[name] = frame[name].astype(field.dtype)
-        frame.columns = [field.name for field in self.fields]
-        return frame.iloc[:, 0].rename(self.fields[0].name) if self.is_vector else frame
+        labels = [
+            tuple(one.name) if isinstance(one.name, list) else one.name for one in self.fields
+        ]
+        if self.is_vector:
+            return frame.iloc[:, 0].rename(labels[0])
+        if not self.header:
+            return frame.set_axis(labels, axis=1)
+        pandas = import_module("pandas")
+        rows = zip(*labels, strict=True) if len(self.header) > 1 else [labels]
+        levels = [
+            pandas.Index(list(row), dtype or None, name=name, tupleize_cols=False)
+            for row, (name, dtype) in zip(rows, self.header, strict=True)
+        ]
+        return frame.set_axis(levels if len(levels) > 1 else levels[0], axis=1)
 
 
 def find_form(data: Data, sample: Sample, values: Floats) -> Form:
     """The form of `data`, which was read as `sample`, with the rows `values`."""
     if isinstance(sample, TableSample):
-        return _table_form(data, sample, values)
-    assert isinstance(sample, ArraySample)
-    fields = (Field(None, dtype=sample.rows.dtype.name),)
+        form = _table_form(data, sample, values)
+        if is_tabular(data):
+            return form
+    else:
+        assert isinstance(sample, ArraySample)
+        form = Form("numpy", (Field(None, dtype=sample.rows.dtype.name),))
     is_vector = not is_path(data) and (data.ndim if hasattr(data, "ndim") else np.ndim(data)) == 1
-    return Form("torch" if hasattr(data, "detach") else "numpy", fields, is_vector)
+    return replace(
+        form, library="torch" if hasattr(data, "detach") else "numpy", is_vector=is_vector
+    )
 
 
 def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
@@ -132,21 +197,32 @@ def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
                 field = replace(field, name=_plain(series.name), dtype=dtype)
         fields.append(field)
         schema.append(entry)
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, pa.schema(schema)) as writer:
-        writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema)))
+    empty = _as_text(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema)))
     library = (
         "pandas" if hasattr(data, "iloc") else "polars" if hasattr(data, "to_arrow") else "arrow"
     )
     is_vector = is_frame(data) and not is_table(data)
-    return Form(library, tuple(fields), is_vector, base64.b64encode(sink.getvalue()).decode())
+    header = []
+    # The keys of a record are columns without labels of their own.
+    if not is_vector and all(entry.name in originals for entry in schema):
+        levels = map(data.columns.get_level_values, range(data.columns.nlevels))
+        header = [(_plain(one.name), str(one.dtype) * hasattr(one, "freq")) for one in levels]
+    return Form(library, tuple(fields), is_vector, empty, header)
 
 
-def _plain(name: object) -> str | int | None:
+def _as_text(empty: Records) -> str:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, empty.schema) as writer:
+        writer.write_batch(empty)
+    return base64.b64encode(sink.getvalue()).decode()
+
+
+def _plain(name: Any) -> Any:
     """A pandas label as something that JSON can hold."""
-    if isinstance(name, int | np.integer):
-        return int(name)
-    return None if name is None else str(name)
+    if isinstance(name, tuple):
+        return list(map(_plain, name))
+    name = name.item() if isinstance(name, np.number | np.bool_) else name
+    return name if isinstance(name, int | float | None) else str(name)
 
 
 def _boolean_words(rule: Rule) -> tuple[str, ...]:
@@ -178,15 +254,20 @@ def _natural_type(rule: Rule, field: Field, filled: Floats) -> Any:
 def _restored(field: Field, empty: Array, values: Floats) -> Array:
     blank, kind = np.isnan(values), empty.type
     values = np.where(blank, 0.0, values)
+    serials = np.arange(1.0, len(values) + 1) if field.fresh else values + 1
     if field.words:
         codes = pa.array(np.rint(values).clip(0, len(field.words) - 1).astype(int), mask=blank)
         if not pa.types.is_dictionary(kind):
-            return pa.array(field.words).take(codes).cast(kind)
+            words = pa.array(field.words).take(codes)
+            if "" in field.words:
+                words = pc.if_else(pc.equal(words, ""), stand_ins(serials), words)
+            return words.cast(kind)
         return _categorical(field.words, codes, empty)
     if pa.types.is_boolean(kind):
         return pa.array(values >= 0.5, mask=blank)
     if field.digits or field.origin:
-        texts = [f"{field.origin + round(one):0{field.digits}}" for one in values.tolist()]
+        numbers = (serials if field.fresh else values).tolist()
+        texts = [f"{field.origin + round(one):0{field.digits}}" for one in numbers]
         return pa.array(texts, pa.string(), mask=blank).cast(kind)
     if field.finite:
         low, high = field.finite
@@ -204,6 +285,13 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
     if pa.types.is_integer(kind):
         values = _rounded(values, np.dtype(str(kind)))
     return pa.array(values, mask=blank).cast(kind, safe=False)
+
+
+def stand_ins(serials: NDArray[Any]) -> Array:
+    """Text that is plainly nobody's."""
+    return pc.binary_join_element_wise(
+        STAND_IN, pa.array(serials.astype(int)).cast(pa.string()), ""
+    )
 
 
 def _categorical(words: tuple[str, ...], codes: Array, empty: Array) -> Array:

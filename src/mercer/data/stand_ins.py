@@ -7,18 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mercer.data.buffers import Array
+from mercer.data.form import stand_ins
 from mercer.data.sample import SetAside
 from mercer.data.source import Source
 from mercer.data.stream import TableSample
 from mercer.data.table import Table
 
-PREFIX = "synthetic-"
-
 
 def describe(column: SetAside) -> str:
     """A note on what stands in for a column."""
-    filling = "has fresh values" if _is_identifier(column) else "is left blank"
-    remedy = "; write its dates as 2024-12-31" if column.reason == "a timestamp" else ""
+    filling = "has fresh values" if is_identifier(column) else "is left blank"
+    remedy = (
+        "; write its dates as 2024-12-31, or include it" if column.reason == "a timestamp" else ""
+    )
     return f"{column.name!r} is {column.reason}, so it {filling}{remedy}."
 
 
@@ -32,14 +33,14 @@ def with_stand_ins(rows: Any, table: Table) -> Any:
             continue
         kind = next(source.pieces([key]))[0][key].type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if _is_identifier(aside[name]):
+        if is_identifier(aside[name]):
             columns[name] = _fresh_identifiers(len(rows), kind, source, key)
         else:
             columns[name] = pa.nulls(len(rows), kind)
     return pa.table({name: columns[name] for name in source.names.values() if name in columns})
 
 
-def _is_identifier(column: SetAside) -> bool:
+def is_identifier(column: SetAside) -> bool:
     return column.reason.startswith("an identifier")
 
 
@@ -50,7 +51,7 @@ def _fresh_identifiers(count: int, kind: Any, source: Source, key: str) -> Array
         parts = (columns[key].cast(pa.float64(), safe=False) for columns, _ in source.pieces([key]))
         largest = max(pc.max(pc.abs(part)).as_py() or 0 for part in parts)
     except pa.ArrowException:
-        return pc.binary_join_element_wise(PREFIX, pa.array(serials).cast(pa.string()), "")
+        return stand_ins(serials)
     # Identifiers that fill 64 bits are hashes, which leave the small numbers free.
     fresh = pa.array(serials + (10 ** len(f"{largest:.0f}") if largest < 1e18 else 0))
     fits = pa.types.is_integer(kind) and fresh[-1].as_py() < 2 ** (kind.bit_width - 1)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mercer.data.sample import Column
 from mercer.inputs import Floats
 from mercer.torch.margins import Choice, Number
+from mercer.torch.screening import Profile
 
 
 @dataclass
@@ -24,19 +24,19 @@ class Coding:
     choices: list[Choice]
 
     @classmethod
-    def fit(cls, values: Floats, columns: Sequence[Column]) -> tuple[Self, Floats]:
-        """The coding, and the rows in it."""
+    def fit(cls, values: Floats, profiles: Sequence[Profile]) -> tuple[Self, Floats]:
+        """The coding, which decodes to cells as `profiles` store them, and the rows in it."""
         numbers, choices, coordinates, indicators = [], [], [], []
-        for at, column in enumerate(columns):
+        for at, profile in enumerate(profiles):
             cells = values[:, at].astype(np.float64)
-            filled = ~np.isnan(cells)
-            is_number = column.kind != "category" and len(np.unique(cells[filled])) > 2
+            filled, stored = ~np.isnan(cells), profile.to_store(cells)
+            is_number = profile.column.kind != "category" and len(np.unique(cells[filled])) > 2
             if is_number:
-                numbers.append(Number.fit(at, cells[filled]))
+                numbers.append(Number.fit(at, stored[filled], profile.are_common))
                 coordinates.append(np.zeros(len(cells), np.float32))
                 coordinates[-1][filled] = Number.encode(cells[filled])
             if not is_number or not filled.all():
-                choice, options = Choice.fit(at, cells * 0 if is_number else cells)
+                choice, options = Choice.fit(at, cells * 0 if is_number else stored)
                 choices.append(choice)
                 indicators.append(np.eye(choice.options, dtype=np.float32)[options])
         return cls(numbers, choices), np.column_stack(coordinates + indicators)
@@ -50,6 +50,11 @@ class Coding:
         """Where each choice's options are in a vector."""
         edges = np.cumsum([len(self.numbers), *(choice.options for choice in self.choices)])
         return [slice(*edges[at : at + 2].tolist()) for at in range(len(self.choices))]
+
+    def margin(self, column: int) -> Number | Choice:
+        """The distribution of a column's filled cells."""
+        margins: list[Number | Choice] = [*self.numbers, *self.choices]
+        return next(one for one in margins if one.column == column)
 
     def calibrate(self, outputs: Floats) -> None:
         """From many outputs of the trained network, give every column its real distribution."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mercer.data.choice import Wanted
 from mercer.data.sample import SetAside
 from mercer.engine.progress import with_progress
 from mercer.inputs import Data, Seed, as_generator, as_number, check_count
@@ -33,7 +34,8 @@ class MMDGenerator:
     """Learn to make rows like the data's, by descending MMD²(network(noise), data).
 
     Left to itself it takes an array, a tensor, a table or a path, with numbers, categories and
-    blanks. It leaves out identifiers and free text, and lists them in `set_aside_`.
+    blanks. It leaves out identifiers and free text, and lists them in `set_aside_`. Emails,
+    names and other values that single out a few rows get stand-ins, and `notes_` says where.
 
     Parameters
     ----------
@@ -88,13 +90,18 @@ class MMDGenerator:
     device: str | torch.device | None = None
     random_state: Seed = None
 
-    def fit(self, data: Data, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit(
+        self, data: Data, *, include: Wanted = (), checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
         """Train. The file `checkpoint` is written every 100 steps, and resumed from if it exists.
 
-        A resumed run ends just as an unbroken one does.
+        A resumed run ends just as an unbroken one does. The columns in `include` are learned with
+        their real values, although they look like identifiers, text or personal details.
         """
         self._check_options()
-        layout, rows = Layout.fit(data, coded=self.network is None and self.features is None)
+        layout, rows = Layout.fit(
+            data, include, coded=self.network is None and self.features is None
+        )
         stored = _open_checkpoint(checkpoint) if checkpoint is not None else None
         seed = int(as_generator(self.random_state, "random_state").integers(1 << 63))
         if stored and self.random_state is None:
@@ -144,6 +151,11 @@ class MMDGenerator:
     def set_aside_(self) -> tuple[SetAside, ...]:
         """The table's columns that samples lack, each with its `name` and the `reason`."""
         return self._fitted().layout.set_aside
+
+    @property
+    def notes_(self) -> tuple[str, ...]:
+        """A sentence on each column that has stand-ins, or that keeps many rare, real values."""
+        return tuple(self._fitted().layout.notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write what `sample` needs as a safetensors file, which is whole or absent."""

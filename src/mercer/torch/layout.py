@@ -10,23 +10,26 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from mercer.data.choice import Wanted
 from mercer.data.form import Form
 from mercer.data.hashing import Hashes, hash_rows
+from mercer.data.packed_dates import packed
 from mercer.data.sample import Column, SetAside
-from mercer.data.table import Table, as_table
 from mercer.inputs import Data, Floats, Integers, is_table
 from mercer.torch.coding import Coding, Harden
+from mercer.torch.discovery import find_rules
+from mercer.torch.rules import Rules
+from mercer.torch.screening import MOST_REPEATS, ScreenedTable, read_table
 
 FEWEST_ROWS = 10
-# A row that occurs more often than this describes a crowd, and may be repeated.
-MOST_REPEATS = 10
 
 
 @dataclass
 class Layout:
     """`shape` is a training row's. With a `coding`, the network makes coded rows, not the values.
 
-    `barred` holds the hashes of the training rows that no sample may repeat.
+    `barred` holds the hashes of the training rows that no sample may repeat, `personal` columns
+    aside. `dates` has the format of each column of packed dates, which are coded as seconds.
     """
 
     form: Form
@@ -35,21 +38,23 @@ class Layout:
     set_aside: tuple[SetAside, ...]
     coding: Coding | None = None
     barred: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
+    rules: Rules | None = None
+    personal: Sequence[int] = ()
+    dates: Sequence[tuple[int, str]] = ()
+    notes: Sequence[str] = ()
 
     @classmethod
-    def fit(cls, data: Data, *, coded: bool) -> tuple[Self, Tensor]:
+    def fit(cls, data: Data, include: Wanted, *, coded: bool) -> tuple[Self, Tensor]:
         """The layout, and the rows to imitate. Only vectors and tables can be `coded`."""
         shape = () if is_table(data) else tuple(getattr(data, "shape", ()))[1:]
-        table = read_table(data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data)
+        flat = data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data
+        table = read_table(flat, include=include)
         values = table.values
         if len(values) < FEWEST_ROWS:
             raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
         layout = cls(table.form, shape, values.dtype == np.float32, table.remarks.set_aside)
         if coded and len(shape) < 2:
-            values = _with_round_infinities(values, table.columns)
-            layout.coding, rows = Coding.fit(values, table.columns)
-            layout.shape, layout.barred = rows.shape[1:], _telling_rows(values)
-            return layout, torch.from_numpy(rows)
+            return layout, torch.from_numpy(layout._code(table))
         for column, cells in zip(table.columns, values.T, strict=True):
             if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(
@@ -64,19 +69,24 @@ class Layout:
         return Harden(self.coding) if self.coding else _Reshape(self.shape)
 
     def values(self, outputs: Floats, rng: np.random.Generator) -> Floats:
-        """Flat outputs as the data's numbers."""
+        """Flat outputs as the data's numbers, less the rows that are barred or break a rule."""
         values = self.coding.decode(outputs, rng) if self.coding else outputs
-        return values.astype(np.float32) if self.is_single else values
+        if self.coding and self.rules:
+            values = self.rules.obeyed(values, self.coding, rng)
+        values = values.astype(np.float32) if self.is_single else values
+        return values[~self._bars(values)]
 
-    def bars(self, values: Floats) -> NDArray[np.bool_]:
-        """Which of these rows are barred."""
+    def _bars(self, values: Floats) -> NDArray[np.bool_]:
         if not len(self.barred):
             return np.zeros(len(values), bool)
-        hashes = hash_rows(values)
+        hashes = hash_rows(np.delete(values, self.personal, axis=1))
         return np.equal(self.barred.take(self.barred.searchsorted(hashes), mode="clip"), hashes)
 
     def restore(self, values: Floats) -> Data:
         """The data's numbers in the data's container."""
+        values = values.copy() if self.dates else values
+        for at, date_format in self.dates:
+            values[:, at] = packed(values[:, at], date_format)
         restored = self.form.restore(values)
         return restored.reshape(len(values), *self.shape) if len(self.shape) > 1 else restored
 
@@ -90,19 +100,28 @@ class Layout:
             "shape": tuple(stored["shape"]),
             "set_aside": tuple(SetAside(**one) for one in stored["set_aside"]),
             "coding": stored["coding"] and Coding.from_stored(**stored["coding"]),
+            "rules": stored.get("rules") and Rules.from_stored(**stored["rules"]),
         }
         return cls(**stored | parts)
 
-
-def read_table(data: Data, **options: Any) -> Table:
-    """`as_table`, with the timestamps, which a generator can imitate."""
-    if isinstance(data, Table):
-        return data
-    table = as_table(data, name="data", **options)
-    if not table.remarks.timestamps:
-        return table
-    include = [*options.pop("include", ()), *table.remarks.timestamps]
-    return as_table(data, name="data", include=include, **options)
+    def _code(self, table: ScreenedTable) -> Floats:
+        """Fit the coding and the rules, and return the coded rows."""
+        values, profiles = _with_round_infinities(table.values, table.columns), table.profiles
+        self.coding, rows = Coding.fit(values, profiles)
+        self.shape, self.notes = rows.shape[1:], table.notes
+        cells = [one.to_store(own) for one, own in zip(profiles, values.T, strict=True)]
+        self.rules = find_rules(stored := np.column_stack(cells), profiles, self.coding)
+        self.personal = [at for at, one in enumerate(profiles) if one.is_personal]
+        self.dates = [(at, one.date_format) for at, one in enumerate(profiles) if one.date_format]
+        chance = (rng := np.random.default_rng(0)).permuted(stored, axis=0)
+        chance = self.rules.obeyed(chance, self.coding, rng) if self.rules else chance
+        self.barred = _telling_rows(*(np.delete(one, self.personal, 1) for one in (stored, chance)))
+        fixed = {one.target for one in self.rules.lookups} if self.rules else set()
+        for at, one in enumerate(profiles):
+            if len(one.hidden):
+                is_fresh = one.is_personal and at not in fixed
+                self.form = self.form.with_stand_ins(at, one.hidden, fresh=is_fresh)
+        return rows
 
 
 class _Reshape(nn.Module):
@@ -132,18 +151,19 @@ def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
 def individuals(values: Floats) -> Integers:
     """Each row's place, or that of its first copy where chance would hardly have made copies."""
     _, first, places, counts = np.unique(hash_rows(values), True, True, True)
-    are_copies = (counts[places] <= MOST_REPEATS) & (len(_telling_rows(values)) > 0)
+    chance = np.random.default_rng(0).permuted(values, axis=0)
+    are_copies = (counts[places] <= MOST_REPEATS) & (len(_telling_rows(values, chance)) > 0)
     return np.where(are_copies, first[places], np.arange(len(values)))
 
 
-def _telling_rows(values: Floats) -> Hashes:
-    """The rows that occur at most twice as often as is usual, unless chance would often make them.
+def _telling_rows(values: Floats, chance: Floats) -> Hashes:
+    """The rows that occur at most twice as often as is usual, unless `chance` often has them.
 
     In a table of a few yes-or-no columns every possible row is a real one, and reveals nothing.
     """
     hashes, counts = np.unique(hash_rows(values), return_counts=True)
-    shuffled = hash_rows(np.random.default_rng(0).permuted(values, axis=0))
+    shuffled = hash_rows(chance)
     for most in min(2 * np.median(counts), MOST_REPEATS), 2:
-        if np.isin(shuffled, rare := hashes[counts <= most]).mean() < 0.05:
+        if np.isin(shuffled, rare := hashes[counts <= most]).sum() < 0.05 * max(len(chance), 1):
             return rare
     return hashes[:0]

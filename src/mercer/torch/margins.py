@@ -1,5 +1,6 @@
 """One column's own distribution, and how a network's outputs are made to follow it exactly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from mercer.data.hashing import fractions
 from mercer.inputs import Floats, Integers
 
 # Shares from 0 to 1 that are dense in the tails, where a quantile function bends most.
@@ -29,18 +31,31 @@ class Number:
     outputs: Floats = field(default_factory=lambda: np.zeros(len(KNOTS)))
 
     @classmethod
-    def fit(cls, column: int, filled: Floats) -> Self:
+    def fit(
+        cls, column: int, filled: Floats, are_common: Callable[[Floats], NDArray[np.bool_]]
+    ) -> Self:
+        """Only common values are point masses, and those that repeat next to another value.
+
+        Any other is moved, and is a point on a slope: no sample and no file gives it away.
+        """
         values, counts = np.unique(filled, return_counts=True)
-        ends = np.cumsum(counts)
+        ends, lattice = np.cumsum(counts), _lattice(values)
+        down, up = np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf)
+        to_nearest = np.where(down < up, -down, up)
+        step = lattice[2] / 10.0 ** lattice[0] if lattice else 0.0
+        are_masses = are_common(values) | ((counts > 1) & (np.abs(to_nearest) < 1.5 * step))
+        moved = values + ~are_masses * to_nearest * (
+            0.2 + 0.3 * fractions(values.view(np.int64), 0)
+        )
         kept = np.arange(len(values))
         if len(values) > len(KNOTS):
             kept = np.unique(np.searchsorted(ends, KNOTS * len(filled)))
-        # A value seen once is a point on a slope, so that hardly a sample repeats it.
-        half = np.where(counts > 1, counts / 2, 0)
-        middles = ends - counts / 2
-        shares = np.column_stack([middles - half, middles + half])[kept].ravel()
+        # No slope leads to a point mass, which may be a code far from the rest, such as −999.
+        beside = np.pad(are_masses, 1)
+        flat = are_masses | np.array([beside[:-2], beside[2:]])
+        shares = (ends - counts / 2 + [[-0.5], [0.5]] * flat * counts).T[kept].ravel()
         shares = (shares - shares[0]) / (shares[-1] - shares[0])
-        return cls(column, shares, values[kept].repeat(2), _lattice(values))
+        return cls(column, shares, moved[kept].repeat(2), lattice)
 
     @staticmethod
     def encode(filled: Floats) -> Floats:
@@ -58,12 +73,22 @@ class Number:
 
     def decode(self, outputs: Floats) -> Floats:
         ranks = np.interp(outputs, self.outputs, KNOTS)
-        values: Floats = np.interp(ranks, self.shares, self.values)
+        return self.rounded(np.interp(ranks, self.shares, self.values))
+
+    def nearest(self, values: Floats) -> Floats:
+        """The nearest values that `decode` can give."""
+        values = values.clip(self.values[0], self.values[-1])
+        above = self.values.searchsorted(values).clip(1, len(self.values) - 1)
+        in_a_gap = self.shares[above] - self.shares[above - 1] < 1e-12
+        ends = self.values[nearest_places(self.values, values)]
+        return self.rounded(np.where(in_a_gap, ends, values))
+
+    def rounded(self, values: Floats) -> Floats:
         if self.lattice is None:
             return values
-        decimals, least, step = self.lattice
-        steps = np.rint((values * 10.0**decimals - least) / step)
-        return np.asarray((least + steps * step) / 10.0**decimals)
+        decimals, offset, step = self.lattice
+        steps = np.rint((values * 10.0**decimals - offset) / step)
+        return np.asarray((offset + steps * step) / 10.0**decimals)
 
 
 @dataclass
@@ -111,10 +136,22 @@ class Choice:
         chosen[rest] += rng.choice(len(odds), int(rest.sum()), p=odds)
         return self.values[chosen]
 
+    def nearest(self, values: Floats) -> Floats:
+        """The nearest values that `decode` can give."""
+        own = np.sort(self.values[~np.isnan(self.values)])
+        return np.where(np.isnan(values), np.nan, own[nearest_places(own, values)])
+
+    rounded = nearest
+
+
+def nearest_places(ascending: Floats, values: Floats) -> Integers:
+    """Where in `ascending` the entry nearest to each value is."""
+    return np.searchsorted((ascending[:-1] + ascending[1:]) / 2, values)
+
 
 def _lattice(values: Floats) -> list[int] | None:
-    """The decimals that the values were rounded to, then in units of the last: the least value and
-    the step between possible ones, such as 5 for prices or 86,400 for dates in seconds."""
+    """The decimals that the values were rounded to, then in units of the last: a possible value and
+    the step to the next, such as 5 for prices or 86,400 for dates in seconds."""
     for decimals in range(MOST_DECIMALS + 1):
         largest, rounded = np.abs(values).max() * 10.0**decimals, values.round(decimals)
         if largest > 2**52:
@@ -122,5 +159,6 @@ def _lattice(values: Floats) -> list[int] | None:
         # A float32 holds the nearest number that it can.
         if (rounded == values).all() or (largest < 2**20 and (np.float32(rounded) == values).all()):
             units = np.rint(values * 10.0**decimals).astype(np.int64)
-            return [decimals, int(units[0]), int(np.gcd.reduce(np.diff(units)))]
+            step = int(np.gcd.reduce(np.diff(units)))
+            return [decimals, int(units[0]) % step, step]
     return None

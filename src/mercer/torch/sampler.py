@@ -30,18 +30,19 @@ class Sampler:
             self.layout.coding.calibrate(np.concatenate(list(self._outputs(int(count), rng))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """So many rows of the data's numbers, none of them a barred training row."""
+        """So many rows of the data's numbers, which obey the rules, and are not barred."""
         kept = []
         for attempt in range(REDRAWS):
             # Spare rows, so that a network that mostly repeats itself still gets to the end.
             for outputs in self._outputs(count + 64 * attempt, rng):
-                values = self.layout.values(outputs, rng)
-                values = values[~self.layout.bars(values)]
-                kept.append(values[:count])
+                kept.append(self.layout.values(outputs, rng)[:count])
                 count -= len(kept[-1])
             if count == 0:
                 return np.concatenate(kept)
-        raise ValueError("the generator makes little but copies of its rows; fit it to more rows")
+        raise ValueError(
+            "the generator makes little but copies of its rows, or rows that break their rules; "
+            "fit it to more rows, or for more steps"
+        )
 
     def _outputs(self, count: int, rng: np.random.Generator) -> Iterator[Floats]:
         like = next(self.network.parameters())

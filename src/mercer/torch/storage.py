@@ -14,9 +14,9 @@ from torch import Tensor
 
 from mercer.data.outputs import replacing
 
-FORMAT_VERSION = 2
-READABLE = ("1", "2")
-"""Format 1 lacks a field's `origin`, whose default holds for it."""
+FORMAT_VERSION = 3
+READABLE = ("1", "2", "3")
+"""Earlier formats only lack fields, such as a layout's `rules`, whose defaults hold for them."""
 
 
 def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:

@@ -16,8 +16,8 @@ from mercer.engine.tensors.devices import to_host
 from mercer.engine.tensors.rows import as_tensors, gram_of
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, MultiScale, RationalQuadratic
-from mercer.torch.layout import MOST_REPEATS
 from mercer.torch.networks import centre_and_scale
+from mercer.torch.screening import MOST_REPEATS
 
 ROUND = 100
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 2000

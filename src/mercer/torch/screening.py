@@ -1,0 +1,195 @@
+"""A table as a generator reads it: which values it may repeat, and which single people out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mercer.data import naming, packed_dates
+from mercer.data.buffers import to_floats
+from mercer.data.choice import Wanted, find_keys
+from mercer.data.containers import as_frame, is_tabular
+from mercer.data.kinds import SEVERAL
+from mercer.data.personal import are_personal_numbers, personal_levels
+from mercer.data.sample import Column
+from mercer.data.stand_ins import is_identifier
+from mercer.data.stream import TableSample
+from mercer.data.table import Table, as_table
+from mercer.inputs import Data, Floats, Integers
+
+MOST_REPEATS = 10
+"""A row or a value that occurs more often than this describes a crowd, and may be repeated."""
+RARE_SHARE = 1 / 200
+"""A level is also rare if it has at most this share of the rows, however many they are."""
+FEWEST_PEOPLE = 20
+FILLERS = 3
+"""So many of a column's commonest values may be such as "guest" or 0, beside the real entries."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What may be done with a column's values.
+
+    `common` values may be repeated as they are. `hidden` ones, which are sorted, get stand-ins.
+    """
+
+    column: Column
+    common: Floats
+    hidden: Floats
+    date_format: str | None = None
+    is_personal: bool = False
+    """Every value is hidden."""
+    singles_out: bool = False
+    """Its values stand for a few rows each, so to look others up by them would copy those rows."""
+    follows_people: bool = False
+    """Its values are each one person's, as an income is in a table of orders."""
+    note: str = ""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.column.kind != "category" and not self.is_personal
+
+    def are_common(self, stored: Floats) -> NDArray[np.bool_]:
+        """Which of these values are `common`, as the infinities always are."""
+        low, high = self.column.finite or (-np.inf, np.inf)
+        return np.isin(stored, self.common) | (stored < low) | (stored > high)
+
+    def to_store(self, cells: Floats) -> Floats:
+        """Cells as a generator holds them: packed dates in seconds, and hidden numbers by rank."""
+        if self.date_format:
+            return packed_dates.unpacked(cells, self.date_format)
+        if self.is_personal and self.column.kind != "category":
+            return np.where(np.isnan(cells), np.nan, self.hidden.searchsorted(cells))
+        return cells
+
+
+@dataclass(frozen=True, eq=False)
+class ScreenedTable(Table):
+    """A table with a profile of each column. They hold for any part of its rows."""
+
+    profiles: tuple[Profile, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(one.note for one in self.profiles if one.note)
+
+
+def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> ScreenedTable:
+    """`as_table` with the timestamps, screened. Columns in `include` keep their real values."""
+    if isinstance(data, ScreenedTable):
+        return data
+    table = as_table(data, name="data", ignore=ignore, include=include)
+    included = []
+    if isinstance(table.sample, TableSample):
+        names = table.sample.source.names
+        included = [names[key] for key in find_keys(names, include, "include")]
+    # An array's columns have no names, so its samples could neither lack one nor hold stand-ins.
+    is_named = is_tabular(as_frame(data, "data"))
+    wanted = table.remarks.timestamps if is_named else [one.name for one in table.remarks.set_aside]
+    if wanted:
+        table = as_table(data, name="data", ignore=ignore, include=[*included, *wanted])
+    if not is_named:
+        included = [one.name for one in table.columns if one.kind == "category"]
+    profiles = [
+        _by_name_and_shape(column, cells, may_hide=is_named and column.name not in included)
+        for column, cells in zip(table.columns, table.values.T, strict=True)
+    ]
+    keys_of_people = [
+        *(cells for one, cells in zip(profiles, table.values.T, strict=True) if one.is_personal),
+        *_identifiers(table),
+    ]
+    people = [one for one in map(_people, keys_of_people) if one is not None]
+    profiles = [
+        _by_rarity(one, cells, people, is_included=one.column.name in included)
+        for one, cells in zip(profiles, table.values.T, strict=True)
+    ]
+    return ScreenedTable(**vars(table), profiles=tuple(profiles))
+
+
+def _by_name_and_shape(column: Column, cells: Floats, *, may_hide: bool) -> Profile:
+    distinct = np.unique(filled := cells[~np.isnan(cells)])
+    profile = Profile(column, distinct, distinct[:0])
+    if column.kind == "category":
+        are_hidden = personal_levels(column) & may_hide
+        hidden = np.flatnonzero(are_hidden).astype(float)
+        return replace(profile, hidden=hidden, is_personal=bool(are_hidden.all()))
+    is_plain = column.kind == "number" and not column.origin and cells.dtype == np.float64
+    if is_plain and (date_format := packed_dates.find_format(distinct)):
+        return replace(profile, column=replace(column, kind="timestamp"), date_format=date_format)
+    if may_hide and are_personal_numbers(column, distinct, len(filled)):
+        return replace(profile, hidden=distinct, is_personal=True)
+    return profile
+
+
+def _by_rarity(
+    profile: Profile, cells: Floats, people: list[Integers], *, is_included: bool
+) -> Profile:
+    """Add what follows from how few rows, or people, hold each value."""
+    column, filled = profile.column, ~np.isnan(cells)
+    is_category = column.kind == "category"
+    values, places, counts = np.unique(profile.to_store(cells[filled]), False, True, True)
+    are_someones = np.zeros(len(values), bool)
+    for person in people:
+        pairs = np.unique(person[filled] * len(values) + places)
+        are_someones |= np.bincount(pairs % len(values), minlength=len(values)) <= 2
+    most = max(min(MOST_REPEATS, len(values) / 2), RARE_SHARE * len(places) * is_category)
+    are_rare = (counts <= most) | are_someones
+    singles_out = _are_most(are_rare, counts)
+
+    is_thing = naming.suggests_thing(column.name) and not (values % 1).any()
+    if is_category and singles_out and not (is_thing or is_included):
+        profile = replace(profile, hidden=np.arange(float(len(column.levels))), is_personal=True)
+    if len(profile.hidden):
+        what = "has personal details or" if profile.is_personal else "has some personal details or"
+        note = f"{column.name!r} {what} values that single out a few rows, which get stand-ins."
+        return replace(profile, common=values, singles_out=profile.is_personal, note=note)
+    if is_category or is_thing or is_included:
+        rare = int(np.count_nonzero(are_rare | (counts <= len(places) / 100)))
+        note = f"{column.name!r} is kept, though {rare:,} of its real values are rare."
+        common = values if is_category or is_thing else values[counts > 1]
+        is_key = not is_category and 2 * len(values) > len(places)
+        return replace(profile, common=common, singles_out=is_key, note=note * (rare >= SEVERAL))
+    return replace(
+        profile,
+        common=values[~are_rare | _are_months(column, values)],
+        singles_out=singles_out,
+        follows_people=_are_most(are_someones, counts),
+    )
+
+
+def _are_most(are_rare: NDArray[np.bool_], counts: Integers) -> bool:
+    """Whether rare values fill two thirds of the cells, fillers aside."""
+    entries = np.argsort(counts)[:-FILLERS]
+    return len(counts) >= SEVERAL and bool(
+        np.average(are_rare[entries], weights=counts[entries]) >= 2 / 3
+    )
+
+
+def _are_months(column: Column, values: Floats) -> bool:
+    """Whether dates are all a month's first day, or all its last, so that none nearby would do."""
+    days = (to_floats(pc.day(packed_dates.moments(values + one))) for one in (0, 86_400))
+    return column.kind == "timestamp" and any((one == 1).all() for one in days)
+
+
+def _identifiers(table: Table) -> Iterator[Floats]:
+    """Codes for each identifier that was set aside, unless it names a thing."""
+    if not isinstance(table.sample, TableSample):
+        return
+    names = {one.name for one in table.remarks.set_aside if is_identifier(one)}
+    for key, name in (source := table.sample.source).names.items():
+        if name in names and not naming.suggests_thing(name):
+            parts = [columns[key].cast(pa.large_string()) for columns, _ in source.pieces([key])]
+            yield to_floats(pa.concat_arrays(parts).dictionary_encode().indices)
+
+
+def _people(keys: Floats) -> Integers | None:
+    """A number for each row's person, if there are many and they recur."""
+    values, places, counts = np.unique(keys, False, True, True)
+    if not FEWEST_PEOPLE <= len(values) < len(keys):
+        return None
+    # A blank, or a key such as "guest", is somebody else each time.
+    is_anonymous = np.isnan(keys) | (counts[places] > len(keys) / 4)
+    return np.where(is_anonymous, len(values) + np.arange(len(keys)), places)
