@@ -5,7 +5,9 @@ import argparse
 import numpy as np
 
 import mercer
-from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
+from benchmarks.simulations.conditional_problems import ALTERNATIVES, BESIDE, CODES, NULLS, ROUGH
+
+STUDIES = {"level": NULLS, "codes": CODES, "rough": ROUGH, "power": ALTERNATIVES, "beside": BESIDE}
 
 
 def ours(x, y, z):
@@ -21,13 +23,13 @@ def kci(x, y, z):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["level", "power"])
+    parser.add_argument("what", choices=STUDIES)
     parser.add_argument("rows", type=int)
     parser.add_argument("repetitions", type=int)
     parser.add_argument("--kci", action="store_true", help="run KCI on the same draws")
     parser.add_argument("--only", type=int, nargs="+", help="the problems' places, from 0")
     options = parser.parse_args()
-    problems = list((NULLS if options.what == "level" else ALTERNATIVES).items())
+    problems = list(STUDIES[options.what].items())
     tests = [ours, kci] if options.kci else [ours]
     print("| problem |", *(f"{test.__name__} |" for test in tests))
     print("|---|" + "--:|" * len(tests))

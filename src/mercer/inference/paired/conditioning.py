@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from mercer.embedding.smoother import RIDGES, Smoother
 from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.inference.adaptive.histograms import Histograms
-from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, Scaling, levels_by_frequency
+from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, Scaling
+from mercer.inference.paired.fixed_effects import FixedEffects, numbered
+from mercer.inference.paired.refinement import Neighbours, refine, shrink
 from mercer.inference.paired.suggestions import logarithms, narrowed, suggestions
 from mercer.inputs import Floats, Integers
 
@@ -23,6 +26,9 @@ BLOCK_ROWS = 1 << 14
 MOST_LANDMARKS = 256
 MOST_INDICATORS = 1000
 MOST_MODULATORS = 24
+MOST_REFITS = 3
+# Scales are tuned again when new fixed effects leave less than this of the residuals' variance.
+RETUNED_UNDER = 0.8
 LINEAR_WITHIN = 4.0
 # What both fits miss passes for dependence, and what they overfit does not. So λ is kept low.
 UNDERSMOOTHING = 0.1
@@ -32,10 +38,18 @@ DETERMINED = 1e-6
 
 
 class Fit(NamedTuple):
-    """Residuals, and for each target how much their correlation adds to a product's variance."""
+    """Residuals, and for each target how much their correlation adds to a product's variance.
+
+    `smooth` is what the kernel fitted beyond the fixed effects of `z`. Its bandwidth is 1 in
+    `points` times `scales`.
+    """
 
     residuals: Floats
     inflation: Floats
+    z: "Conditioning"
+    smooth: Floats
+    points: Floats
+    scales: Floats
 
 
 def as_points(values: Floats, columns: Sequence[Column]) -> Floats:
@@ -59,31 +73,37 @@ class Conditioning:
 
     def __init__(self, values: Floats, columns: Sequence[Column]) -> None:
         self._points = as_points(values, columns)
-        self._cells = _cells(values)
+        self._cells = numbered(*values.T)
         self.is_discrete = self._cells.max() < len(values) / 4
-        self._levels: Integers = np.empty((0, 2), np.intp)
+        self._effects = FixedEffects.of(self._cells)
+        self._ties: list[Integers] = []
         self._linear = values[:, :0]
         if not self.is_discrete:
-            self._cells, self._levels = _many_levels(values, columns)
+            self._effects, self._ties = _many_levels(values, columns), _ties(values)
             numbers = values[:, [column.kind != "category" for column in columns]]
             self._points = np.column_stack([self._points, *logarithms(numbers)])
             self._linear = _scaled(values, Scaling.fit(values, columns))
-        self._values = values
         first = slice(MOST_MODULATORS)
         histograms = Histograms.fit(values[:, first], columns[first])
         features = histograms.features(values[:, first], 2 if len(columns) <= 3 else 1)
         self.modulators: Floats = features[:, features.any(axis=0)][:, first]
         """Functions of z of variance 1, with which a dependence may change its sign."""
 
+    @property
+    def has_levels(self) -> bool:
+        """Whether a mean for each level of some column stands beside the kernel."""
+        return not self.is_discrete and bool(self._effects.cells.any())
+
     def among(self, rows: NDArray[np.bool_]) -> Self:
         """The same regression on some of the rows."""
         if rows.all():
             return self
         part = copy(self)
-        part._points, part._values, part._linear, part.modulators = (
-            each[rows] for each in (self._points, self._values, self._linear, self.modulators)
+        part._points, part._linear, part.modulators = (
+            each[rows] for each in (self._points, self._linear, self.modulators)
         )
-        part._cells = np.unique(self._cells[rows], return_inverse=True)[1]
+        part._cells, *part._ties = (numbered(each[rows]) for each in (self._cells, *self._ties))
+        part._effects = self._effects.among(rows)
         return part
 
     def less_trend(self, values: Floats) -> Floats:
@@ -107,27 +127,68 @@ class Conditioning:
         Where z has few distinct rows, this is the mean of each. With `held_out`, it is the fit that
         predicts best, and each row's residual is from the other rows.
         """
+        left, means = self._effects.remove(targets)
         if self.is_discrete:
-            inflation = len(targets) / (len(targets) - self._cells.max() - 1)
-            return Fit(_within(targets, self._cells), np.full(targets.shape[1], inflation))
-        tuned = _within(targets, self._cells)
-        more = suggestions(self._points, tuned[:, 0]) if index is None else index
-        points = np.hstack([self._points, more / (more.std(axis=0) + 1e-12)])
-        scales = column_scales(points[:TUNING_ROWS], tuned[:TUNING_ROWS], landmarks=48, steps=25)
-        n, blocks = len(points), -(-len(points) // BLOCK_ROWS)
-        landmarks = int(min(n / 2, 8 * n**0.4, MOST_LANDMARKS) / (1 if index is None else 2))
+            inflation = np.full(left.shape[1], len(left) / (len(left) - means))
+            return Fit(left, inflation, self, np.zeros_like(left), left[:, :0], np.ones(0))
+        return self._solve(targets, *self._tune(left, index), index is not None, held_out=held_out)
 
-        def on(rows: slice) -> Fit:
-            columns, levels = self._levels.T
-            indicators = self._values[rows][:, columns] == levels
-            design = np.hstack([*_features(points[rows], scales, landmarks), indicators])
-            cells = np.unique(self._cells[rows], return_inverse=True)[1]
-            design, own = _within(design, cells), _within(targets[rows], cells)
-            return _regress(design, own, cells.max() + 1, held_out=held_out)
+    def refined(self, fit: Fit, targets: Floats, *, index: Floats | None = None) -> Fit:
+        """The fit to these arguments, with more fixed effects while neighbours' residuals agree."""
+        n, distinct = len(targets), self._distinct(targets[:, 0])
+        for turn in range(0 if self.is_discrete else MOST_REFITS):
+            # An index holds each row's own noise, so neighbours along it agree by construction.
+            along = fit.points if index is None else self._points
+            # Of a number's features, the first two are its trend and its spread.
+            z, residuals = copy(fit.z), fit.residuals[:, :2]
+            neighbours = Neighbours(along, self._ties, distinct)
+            z._effects = refine(z._effects, residuals, neighbours, found=turn > 0)
+            if z._effects is fit.z._effects:
+                break
+            left, means = z._effects.remove(residuals)
+            if n * left.var() < RETUNED_UNDER * (n - means) * residuals.var():
+                fit = z.fit(targets, index=index)
+            else:
+                fit = z._solve(targets, fit.points, fit.scales, index is not None, held_out=False)
+        return fit
+
+    def shrunk(self, fit: Fit) -> tuple[Floats, Floats]:
+        """A fit's residuals and inflation, after random effects for the values that repeat."""
+        neighbours = Neighbours(self._points, self._ties, self._distinct(fit.residuals[:, 0]))
+        residuals, inflation = shrink(fit.residuals, neighbours, UNDERSMOOTHING)
+        return residuals, inflation * fit.inflation
+
+    def _distinct(self, target: Floats) -> NDArray[np.bool_]:
+        """All rows, or the first of each set of copies where ties in z are nearly all copies."""
+        rows = numbered(self._cells, target.round(9))
+        distinct = np.full(len(rows), self._cells.max() < 0.95 * rows.max())
+        distinct[np.unique(rows, return_index=True)[1]] = True
+        return distinct
+
+    def _tune(self, targets: Floats, index: Floats | None) -> tuple[Floats, Floats]:
+        """The coordinates of a regression, and their scales."""
+        more = suggestions(self._points, targets[:, 0]) if index is None else index
+        points = np.hstack([self._points, more / (more.std(axis=0) + 1e-12)])
+        first = slice(TUNING_ROWS)
+        return points, column_scales(points[first], targets[first], landmarks=48, steps=25)
+
+    def _solve(
+        self, targets: Floats, points: Floats, scales: Floats, indexed: bool, *, held_out: bool
+    ) -> Fit:
+        n, blocks = len(points), -(-len(points) // BLOCK_ROWS)
+        landmarks = int(min(n / 2, 8 * n**0.4, MOST_LANDMARKS) / (2 if indexed else 1))
+
+        def on(rows: slice) -> tuple[Floats, Floats, Floats]:
+            both = np.hstack([targets[rows], *_features(points[rows], scales, landmarks)])
+            both, means = self._effects.among(rows).remove(both)
+            own, design = np.hsplit(both, [targets.shape[1]])
+            residuals, inflation = _regress(design, own, means, held_out=held_out)
+            return residuals, own - residuals, inflation
 
         spans = [slice(at * n // blocks, (at + 1) * n // blocks) for at in range(blocks)]
-        residuals, inflations = zip(*run(on, spans), strict=True)
-        return Fit(np.concatenate(residuals), np.mean(inflations, axis=0))
+        residuals, smooth, inflations = zip(*run(on, spans), strict=True)
+        inflation = np.mean(inflations, axis=0)
+        return Fit(np.vstack(residuals), inflation, self, np.vstack(smooth), points, scales)
 
 
 def _features(points: Floats, scales: Floats, landmarks: int) -> list[Floats]:
@@ -145,7 +206,11 @@ def _nystrom(points: Floats, landmarks: int) -> Floats:
     return Basis.among(UNIT, candidates[order[:landmarks]]).features(points)
 
 
-def _regress(design: Floats, targets: Floats, means: int, *, held_out: bool) -> Fit:
+def _regress(
+    design: Floats, targets: Floats, means: int, *, held_out: bool
+) -> tuple[Floats, Floats]:
+    if means > len(design) - 3:  # z determines the targets, as far as these rows can tell
+        return np.zeros_like(targets), np.ones(targets.shape[1])
     smoother, n = Smoother.from_features(narrowed(design)), len(design)
     # Means that were taken out count against a fit's freedom, as its own leverage does.
     spare = n - means - len(smoother.values)
@@ -160,42 +225,32 @@ def _regress(design: Floats, targets: Floats, means: int, *, held_out: bool) -> 
     squares = (best / (smoother.values[:, None] + best)) ** 2
     inflation = n * (spare + (squares**2).sum(axis=0)) / (spare + squares.sum(axis=0)) ** 2
     residuals = smoother.held_out if held_out else smoother.residuals
-    return Fit(residuals(targets, best), inflation)
+    return residuals(targets, best), inflation
 
 
-def _cells(values: Floats) -> Integers:
-    """A number for each distinct row, or past a quarter of the rows, just too many numbers."""
-    cells = np.zeros(len(values), np.intp)
-    for column in values.T:
-        if cells.max() < len(values) / 4:
-            codes = np.unique(column, return_inverse=True)[1]
-            cells = np.unique(cells * (codes.max() + 1) + codes, return_inverse=True)[1]
-    return cells
+def _ties(values: Floats) -> list[Integers]:
+    """The cells of each column whose values repeat, and of all those columns together."""
+    # Means for more cells would leave next to no rows, and the kernel follows a handful itself.
+    most = 0.85 * len(values)
+    ties = [cells for cells in map(numbered, values.T) if cells.max() < most]
+    joint = [numbered(*ties)] if len(ties) > 1 else []
+    return [cells for cells in ties + joint if 4 <= cells.max() < most]
 
 
-def _many_levels(values: Floats, columns: Sequence[Column]) -> tuple[Integers, Integers]:
-    """The cells of the largest category, and the levels of others that have no coordinate."""
-    lacking = {
-        index: levels_by_frequency(values[:, index])[ONE_HOT_LEVELS:]
-        for index, column in enumerate(columns)
+def _many_levels(values: Floats, columns: Sequence[Column]) -> FixedEffects:
+    """A mean for each level of the categories whose levels do not all have a coordinate."""
+    many = {
+        column.name: numbered(own)
+        for own, column in zip(values.T, columns, strict=True)
         if column.kind == "category" and len(column.levels) > ONE_HOT_LEVELS
     }
-    if not lacking:
-        return np.zeros(len(values), np.intp), np.empty((0, 2), np.intp)
-    largest = max(lacking, key=lambda index: len(lacking[index]))
-    cells = np.unique(values[:, largest], return_inverse=True)[1]
-    levels = [(index, level) for index in lacking if index != largest for level in lacking[index]]
-    if cells.max() >= len(values) * 0.75 or len(levels) > MOST_INDICATORS:
+    none = FixedEffects.of(np.zeros(len(values), np.intp))
+    effects = reduce(FixedEffects.with_cells, many.values(), none)
+    lacking = effects.basis.shape[1] - ONE_HOT_LEVELS * (len(many) - 1)
+    if effects.cells.max() >= len(values) * 0.75 or lacking > MOST_INDICATORS:
+        largest = max(many, key=lambda name: many[name].max())
         raise ValueError(
-            f"{columns[largest].name!r} and the other categories have too many levels to condition "
+            f"{largest!r} and the other categories have too many levels to condition "
             f"on with {len(values):,} rows; leave out identifiers, or merge rare levels"
         )
-    return cells, np.array(levels, np.intp).reshape(-1, 2)
-
-
-def _within(values: Floats, cells: Integers) -> Floats:
-    """`values` less the mean of each row's cell."""
-    if not cells.any():
-        return np.asarray(values - values.mean(axis=0))
-    means = np.array([np.bincount(cells, column) for column in values.T]) / np.bincount(cells)
-    return np.asarray(values - means.T[cells])
+    return effects

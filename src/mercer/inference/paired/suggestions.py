@@ -6,18 +6,22 @@ import numpy as np
 
 from mercer.inputs import Floats
 
-MOST_STEPS = 8
-# How many standard errors high a step must be.
-STEP_SCORE = 5.0
+MOST_STEPS = 16
+# How many standard errors high a column's first step must be, and its others.
+FIRST_SCORE, LATER_SCORE = 4.2, 3.0
+# Steps are sought in so many first rows, beside polynomials of this degree and so many terms.
+STEP_ROWS, DEGREE, MOST_TERMS = 1 << 14, 8, 128
 # A skewed column's deciles reach so many times further from its median on one side.
 SKEWED = 2.0
 
 
 def suggestions(points: Floats, target: Floats) -> Floats:
     """Rows × coordinates: oblique directions along which `target` changes, and its sharp steps."""
-    steps = [(*step, column) for column in points.T for step in _steps(column, target)]
+    first = points[:STEP_ROWS]
+    rough = _less_smooth(first, target[:STEP_ROWS])
+    steps = [(*step, at) for at, column in enumerate(first.T) for step in _steps(column, rough)]
     steps.sort(key=lambda step: -step[0])
-    sides = [column > edge for _, edge, column in steps[:MOST_STEPS]]
+    sides = [points[:, at] > edge for _, edge, at in steps[:MOST_STEPS]]
     found = np.column_stack([_directions(narrowed(points), target), *sides])
     return np.asarray(found - found.mean(axis=0))
 
@@ -54,19 +58,45 @@ def _directions(points: Floats, target: Floats) -> Floats:
     return np.asarray(white @ np.column_stack([slopes, axes[:, np.abs(bends).argmax()]]))
 
 
+def _polynomials(points: Floats, degree: int) -> Floats:
+    return np.polynomial.chebyshev.chebvander(np.tanh(points / 3), degree).reshape(len(points), -1)
+
+
+def _less_smooth(points: Floats, target: Floats) -> Floats:
+    """The target less a polynomial in each column, since the others' effects hide one's steps."""
+    degree = min(DEGREE, min(len(points) // 10, MOST_TERMS) // max(points.shape[1], 1))
+    if not degree:
+        return target
+    design = _polynomials(points, degree)
+    gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
+    return np.asarray(target - design @ np.linalg.solve(gram, design.T @ target))
+
+
 def _steps(column: Floats, target: Floats) -> Iterator[tuple[float, float]]:
-    """The score and the place of each step in the target along one column."""
-    order, width = np.argsort(column), int(2 * len(column) ** 0.5)
-    values, ordered = column[order], target[order]
-    sums = np.append(0, ordered.cumsum())
-    cuts = np.arange(2 * width, len(column) - 2 * width)
-    near, far = (sums[cuts + w] - 2 * sums[cuts] + sums[cuts - w] for w in (width, 2 * width))
-    # A slope adds four times as much to the wider windows, and a step only twice.
-    error = np.diff(ordered).std() * (0.625 * width) ** 0.5 + 1e-12
-    scores = np.abs(near - far / 4) / error * (values[cuts] > values[cuts - 1])
-    for _ in range(MOST_STEPS):
-        if scores.max(initial=0) < STEP_SCORE:
+    """The score and the place of each step along one column, by forward selection."""
+    order, n = np.argsort(column), len(column)
+    values = column[order]
+    cuts = np.flatnonzero(np.diff(values))
+    cuts = cuts[(cuts >= 3) & (cuts < n - 4)]  # an outlier at an end is no step
+    if len(cuts) <= DEGREE:
+        return
+    basis = np.linalg.qr(_polynomials(values, DEGREE)).Q
+    left = target[order] - basis @ (basis.T @ target[order])
+    # The squared length of each step, beyond what the basis already holds.
+    lengths = cuts + 1 - (basis.cumsum(axis=0)[cuts] ** 2).sum(axis=1)
+    # Noise is measured around each cut too, or a few wild rows would pass for steps.
+    low, high = np.clip(cuts + np.array([[-1], [1]]) * int(n**0.5), 0, n - 1)
+    jumps = np.append(0, np.cumsum(np.diff(left) ** 2 / 2))
+    noise = (jumps[high] - jumps[low]) / (high - low)
+    for found in range(MOST_STEPS):
+        variances = np.maximum(lengths, 1) * np.maximum(noise, left.var() + 1e-6)
+        scores = np.abs(left.cumsum()[cuts]) / np.sqrt(variances)
+        if scores[best := scores.argmax()] < (LATER_SCORE if found else FIRST_SCORE):
             return
-        best = scores.argmax()
-        yield float(scores[best]), float(values[cuts[best] - 1])
-        scores[max(best - 2 * width, 0) : best + 2 * width] = 0
+        yield float(scores[best]), float(values[cuts[best]])
+        step = 1.0 * (np.arange(n) <= cuts[best])
+        step -= basis @ (basis.T @ step)
+        step /= np.linalg.norm(step)
+        basis = np.column_stack([basis, step])
+        left -= step * (step @ left)
+        lengths -= step.cumsum()[cuts] ** 2
