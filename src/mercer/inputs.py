@@ -37,6 +37,9 @@ def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
     columns = first_column_names(*samples.values())
     rows = [as_rows(data, name, minimum=minimum, columns=columns) for name, data in samples.items()]
     check_same_width(dict(zip(samples, rows, strict=True)))
+    if all(isinstance(one, np.ndarray) and one.dtype == np.int64 for one in samples.values()):
+        whole = [as_matrix(data, name) for name, data in samples.items()]
+        check_digits(np.concatenate(whole), " and ".join(samples))
     dtype = np.result_type(*rows)
     return [sample.astype(dtype, copy=False) for sample in rows]
 
@@ -61,9 +64,11 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     elif hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:
-        array = cells = np.asarray(data)
-        if array.dtype == object and not any(isinstance(cell, str) for cell in array.flat):
-            array, cells = array.astype(np.float64), array
+        array = np.asarray(data)
+        if (is_mixed := array.dtype == object) and not any(
+            isinstance(cell, str) for cell in array.flat
+        ):
+            array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be rows of numbers, all of one length: {error}") from error
     if array.dtype.kind not in "biuf":
@@ -78,8 +83,10 @@ def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
     if array.ndim == 2 and array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
     array = array[:, None] if array.ndim == 1 else array
-    if cells.dtype == object:
-        _check_rounding(array, lambda at: cells.reshape(array.shape)[:, at].tolist(), name)
+    if array.dtype.kind == "f" and (is_mixed or isinstance(data, list | tuple)):
+        _check_rounding(
+            array, lambda at: np.array(data, object).reshape(array.shape)[:, at].tolist(), name
+        )
     return array
 
 

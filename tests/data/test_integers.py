@@ -108,3 +108,10 @@ def test_functions_of_floats_refuse_numbers_that_floats_would_merge(kind):
     with pytest.raises(ValueError, match="subtract the smallest"):
         mercer.mmd2(CONTAINERS[kind](close), CONTAINERS[kind](close))
     assert np.isfinite(float(mercer.mmd2(CONTAINERS[kind](apart), CONTAINERS[kind](apart))))
+
+
+def test_numbers_that_would_merge_across_samples_or_beside_floats_are_refused():
+    with pytest.raises(ValueError, match="subtract the smallest"):
+        mercer.mmd_test(np.full(50, 2**60), np.full(50, 2**60 + 1))
+    with pytest.raises(ValueError, match="subtract the smallest"):
+        mercer.compare(*([[2**60 + start + one, 0.5] for one in range(50)] for start in (0, 50)))

@@ -118,6 +118,51 @@ def test_dates_that_are_written_as_numbers_are_dates(form, imitate, rng):
     assert abs(dates.a.mean() - start.mean()) < pd.Timedelta(90, "D")
 
 
+def test_a_product_keeps_its_price_though_it_has_one_seller(imitate, rng):
+    product = rng.integers(40, size=ROWS)
+    table = pd.DataFrame({"price": rng.uniform(5, 99, 40).round(2)[product]})
+    table["product"] = [f"p{one}" for one in product]
+    rows = imitate(table.assign(seller=[f"s{one % 25}@example.org" for one in product]))
+    assert combinations(rows[["price", "product"]]) == combinations(table)
+
+
+def test_the_calendar_is_that_of_the_columns_own_zone(imitate, rng):
+    moment = days(rng.uniform(0, 700, ROWS)).dt.tz_localize("UTC").dt.tz_convert("America/Denver")
+    day = days(rng.integers(700, size=ROWS)).dt.tz_localize("Europe/Berlin")
+    rows = imitate(pd.DataFrame({"moment": moment, "hour": moment.dt.hour, "day": day}))
+    assert (rows.hour == rows.moment.dt.hour).all()
+    assert rows.day.equals(rows.day.dt.normalize())
+    assert rows.day.dt.tz == day.dt.tz
+
+
+def test_business_days_and_a_band_on_both_sides_hold(imitate, rng):
+    day = pd.Series(rng.choice(pd.bdate_range("2015", "2024"), ROWS))
+    table = pd.DataFrame({"day": day, "weekday": day.dt.day_name(), "x": rng.normal(size=ROWS)})
+    rows = imitate(table.assign(abnormal=table.x.abs() > 1))
+    assert (rows.weekday == rows.day.dt.day_name()).all()
+    assert (rows.abnormal == (rows.x.abs() > 1)).mean() > 0.99
+
+
+@pytest.mark.parametrize("share", [0.001, 0.2])
+@pytest.mark.parametrize("code", [0, -1, 99999999, 99991231])
+def test_a_code_for_no_date_stays_beside_the_dates(code, share, imitate, rng):
+    dates = days(rng.integers(5000, size=3000)).dt.strftime("%Y%m%d").astype(int)
+    made = imitate(pd.DataFrame({"a": dates.mask(np.arange(3000) < share * 3000, code)})).a
+    years = pd.to_datetime(made[made != code].astype(str), format="%Y%m%d").dt.year
+    assert years.between(2021, 2034).all()
+    assert (made == code).mean() == pytest.approx(share, abs=0.03)
+
+
+def test_a_few_exceptions_do_not_end_a_columns_rounding(imitate, rng):
+    table = pd.DataFrame({"price": (rng.integers(500, size=ROWS) + 0.99).round(2)})
+    table["mass"] = rng.normal(70, 9, ROWS).round(1)
+    table.loc[:2, "price"], table.loc[:99, "mass"] = [3.5, 17.0, 240.25], 70 + 1 / 3
+    rows = imitate(table)
+    assert ((rows.price * 100).round() % 100 == 99).mean() > 0.99
+    assert (rows.mass == 70 + 1 / 3).mean() == pytest.approx(1 / 9, abs=0.02)
+    assert ((rows.mass == rows.mass.round(1)) | (rows.mass == 70 + 1 / 3)).all()
+
+
 def test_a_table_whose_rules_allow_only_its_own_rows_is_sampled():
     table = pd.DataFrame({"town": [f"t{one}" for one in range(40)] * 4})
     table["country"] = table.town.str[-1].astype(int) % 3

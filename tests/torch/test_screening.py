@@ -88,6 +88,14 @@ def test_no_detail_reaches_the_rows_or_the_file(customers, each, is_named, rng, 
         ("customer_id", "{at}", 12),
         ("created_by", "{word}", 12),
         ("x", "{word}", 250),
+        ("x", "tel:+1–202–555–01{at:02}", 3),
+        ("x", "202-55501{at}7", 3),
+        ("x", "120255501{at:02}", 8),
+        ("x", "192.0.2.{at}:443", 3),
+        ("x", "{Word},{Word} ({at})", 12),
+        ("phone_home", "555 01{at:02}", 3),
+        ("address_home", "{Word}weg {at}", 3),
+        ("godparent_name", "{Word} {Word}", 3),
     ],
 )
 def test_details_are_known_by_their_shape_their_name_or_their_rarity(name, pattern, people, rng):
@@ -101,6 +109,44 @@ def test_a_column_that_follows_an_identifier_is_personal_too(rng):
     customer = np.arange(60).repeat(15)
     table = pd.DataFrame({"customer_id": customer, "x": np.array(words(60, rng))[customer]})
     assert not fit(table.assign(total=rng.normal(size=900))).sample(300).x.isin(table.x).any()
+
+
+@pytest.mark.parametrize("income", ["income", "x"])
+@pytest.mark.parametrize("key", [["email"], []])
+def test_a_customers_numbers_stay_private_among_few_customers_or_with_no_key(key, income, rng):
+    table = orders(15, 30, rng)[[*key, "income", "total"]].rename(columns={"income": income})
+    born = pd.to_datetime(rng.integers(15_000, size=15), unit="D")
+    table["dob"] = born[table[income].rank(method="dense").astype(int) - 1]
+    rows = fit(table).sample(500)
+    assert not rows[income].isin(table[income]).any()
+    assert rows.dob.isin(table.dob).mean() < 0.02
+
+
+def test_an_ignored_key_and_a_postcode_give_no_customers_number_away(rng, tmp_path):
+    table = orders(40, 20, rng)
+    number = table.income.rank(method="dense").astype(int)
+    table = table[["email", "total"]].assign(zip=10_000 + number, x=rng.permutation(9000)[number])
+    table.to_csv(path := tmp_path / "orders.csv", index=False)
+    line = f"generate {path} -o {tmp_path}/new.csv --max-steps 1 --ignore email"
+    assert main(line.split()) == 0
+    assert pd.read_csv(tmp_path / "new.csv").x.isin(table.x).mean() < 0.1
+
+
+def test_ordinary_columns_are_not_taken_for_peoples(rng):
+    counts = ["YearsWithCurrManager", "days_since_last_login", "delayed_by", "savings_account"]
+    table = pd.DataFrame(rng.integers(30, size=(600, 4)) * [1, 1, 1, 1000], columns=counts)
+    for name, pattern in [
+        ("payment_method", "{word} Card"),
+        ("user_agent", "{word}"),
+        ("version", "1.2.0.{at}"),
+        ("x", "{at}1 000 - {at}1 999"),
+        ("y", "2024/01/1{at}-2024/03/31"),
+    ]:
+        levels = [
+            pattern.format(at=at, word=one.title()) for at, one in enumerate(words(10, rng), 1)
+        ]
+        table[name] = rng.choice(levels[: 9 if name == "y" else 10], 600)
+    assert fit(table).notes_ == ()
 
 
 def test_names_beside_a_filler_and_emails_among_labels_are_replaced(rng):
@@ -167,3 +213,4 @@ def test_the_command_writes_and_prints_no_detail(options, rng, tmp_path, monkeyp
         assert f"'{name}' has personal details" in notes
         assert not any(str(one) in everything for one in table[name])
     assert list(pd.read_csv("synthetic.csv")) == list(table)
+    assert not any(f"{one:.0f}" in out.replace(",", "") for one in table.income)

@@ -119,7 +119,8 @@ def _rate(rows: Any, real: Any, seed: int) -> "Comparison":
     from mercer.data.pair import as_pair
 
     pair = as_pair(rows, real, columns=real.column_names, names=("synthetic", "held-out"))
-    return compare_opened(Opened(pair), 0.05, 9999, seed)
+    rating = compare_opened(Opened(pair), 0.05, 9999, seed)
+    return replace(rating, b=replace(rating.b, over_represented=()))  # which are real rows
 
 
 def _destination(output: str | None, table: str, checkpoint: str | None) -> Path:

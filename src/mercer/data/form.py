@@ -82,6 +82,11 @@ class Form:
             return frame.to_series() if self.is_vector else frame
         return table[0] if self.is_vector else table
 
+    def zones(self) -> list[str | None]:
+        """Each column's time zone, if the columns have types."""
+        kinds = self._empty().schema.types if self.empty else []
+        return [getattr(kind, "tz", None) for kind in kinds]
+
     def with_stand_ins(self, at: int, hidden: Floats, *, fresh: bool) -> "Form":
         """This form with no trace of a column's `hidden` levels or numbers.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mercer.data import subjects
 from mercer.inputs import Floats, Integers
 from mercer.torch.coding import Coding
 from mercer.torch.rules import Bound, Lookup, Mask, Rules, date_part
@@ -13,15 +14,24 @@ from mercer.torch.screening import Profile
 DATE_PARTS = ("year", "month", "day_of_week", "hour", "day", "iso_week")
 GAP_SHARES = np.linspace(0, 1, 129)
 SHUFFLED_ROWS = 5_000
+MOST_BANDS = 100
 
 
 def find_rules(rows: Floats, profiles: Sequence[Profile], coding: Coding) -> Rules | None:
     """Functional dependencies and inequalities between pairs of columns."""
     counts = [np.unique(cells, return_counts=True)[1] for cells in rows.T]
-    search = _Search(rows, profiles, coding, np.array(list(map(_impurity, counts))))
+    search = _Search(
+        rows,
+        profiles,
+        coding,
+        np.array(list(map(_impurity, counts))),
+        np.array(list(map(len, counts))),
+    )
     varied = [at for at, one in enumerate(counts) if len(one) > 1]
     # A column fixes only those with no more values. A personal one fixes none, so it goes last.
-    order = sorted(varied, key=lambda at: (profiles[at].is_personal, -len(counts[at])))
+    order = sorted(
+        varied, key=lambda at: (profiles[at].is_personal, -len(counts[at]), profiles[at].is_ordered)
+    )
     lookups: list[Lookup] = []
     siblings: dict[int, set[int]] = {at: set() for at in order}
     for place, source in enumerate(order):
@@ -43,6 +53,7 @@ class _Search:
     profiles: Sequence[Profile]
     coding: Coding
     impurities: Floats
+    distinct: Integers
 
     @property
     def evidence(self) -> float:
@@ -64,20 +75,21 @@ class _Search:
 
     def _coded(self, source: int, part: str | None, targets: Integers) -> Iterator[Lookup]:
         """Rules that show in the rows that share a value of the source."""
-        keys = date_part(self.rows[:, source], part)
+        name, zone = self.profiles[source].column.name, self.profiles[source].zone
+        keys = date_part(self.rows[:, source], part, zone)
         before, after = _neighbours(keys)
         tied = keys[before] == keys[after]
         likely = targets[tied.sum() * self.impurities[targets] >= self.evidence]
         for target in self._never(_differ, before[tied], after[tied], likely).tolist():
-            if self.profiles[target].follows_people or not (
-                lookup := self._table(source, part, target)
-            ):
+            # A postcode may fix an income by being one person's. A product's price is its own.
+            is_private = self.profiles[target].follows_people and name not in subjects.THINGS
+            if is_private or not (lookup := self._table(source, part, target)):
                 continue
             judged = self.rows[:, [source, target]][~np.isnan(keys)]
             judged = judged[~(np.isnan(judged[:, 1]) & lookup.has_free_blanks)]
             # One date's rows say nothing of whether it is the weekday that counts.
             judged = judged[np.unique(judged[:, 0], return_index=True)[1]] if part else judged
-            repeats = len(judged) - len(np.unique(date_part(judged[:, 0], part)))
+            repeats = len(judged) - len(np.unique(date_part(judged[:, 0], part, zone)))
             if repeats * _impurity(np.unique(judged[:, 1], return_counts=True)[1]) >= self.evidence:
                 yield lookup
 
@@ -89,7 +101,11 @@ class _Search:
         if self.profiles[source].column.kind == "category":
             return
         before, after = _neighbours(self.rows[:, source])
-        likely = {at for at in targets.tolist() if self.profiles[at].column.kind == "category"}
+        few = targets[self.distinct[targets] <= MOST_BANDS]
+        some = self.rows[np.ix_(before[:: 1 + len(before) // (10 * MOST_BANDS)], few)]
+        likely = set(
+            few[_differ(some[1:], some[:-1]).sum(axis=0) < 2 * self.distinct[few]].tolist()
+        )
         for turns in np.less, np.greater:
             likely.update(self._never(turns, before, after, targets).tolist())
         for target in sorted(likely):
@@ -100,9 +116,13 @@ class _Search:
             lookup.has_free_blanks |= not filled.all()
             rises, counts = np.diff(values), np.unique(values, return_counts=True)[1]
             ends = np.flatnonzero(rises)
-            if len(keys) * _impurity(counts) < 2 * self.evidence or len(ends) >= len(counts):
+            if len(keys) * _impurity(counts) < 2 * self.evidence:
                 continue
-            if 2 * len(counts) <= len(keys) and profile.are_common(values).all():
+            # A band may lie on both sides of another, as "abnormal" does.
+            are_bands = len(ends) < 2 * len(counts) and 3 * len(ends) <= len(keys) * _impurity(
+                counts
+            )
+            if are_bands and profile.are_common(values).all():
                 edges = (keys[ends] + keys[ends + 1]) / 2
                 yield replace(lookup, shape="steps", keys=edges, values=values[[0, *ends + 1]])
             elif profile.is_ordered and ((rises >= 0).all() or (rises <= 0).all()):
@@ -113,7 +133,8 @@ class _Search:
 
     def _table(self, source: int, part: str | None, target: int) -> Lookup | None:
         """The target's one value at each of the source's, unless it has more."""
-        keys, cells = date_part(self.rows[:, source], part), self.rows[:, target]
+        zone = self.profiles[source].zone
+        keys, cells = date_part(self.rows[:, source], part, zone), self.rows[:, target]
         if_blank = np.unique(cells[blank := np.isnan(keys)])
         (keys, places), cells = np.unique(keys[~blank], return_inverse=True), cells[~blank]
         values = np.full(len(keys), np.nan)
@@ -123,7 +144,15 @@ class _Search:
         is_free = bool((np.isnan(cells) & ~np.isnan(values[places])).any())
         is_fixed = len(if_blank) == 1 and (blank.sum() > 1 or np.isnan(if_blank[0]))
         return Lookup(
-            source, target, keys, values, "codes", part, if_blank[: int(is_fixed)].tolist(), is_free
+            source,
+            target,
+            keys,
+            values,
+            "codes",
+            part,
+            zone,
+            if_blank[: int(is_fixed)].tolist(),
+            is_free,
         )
 
     def _never(

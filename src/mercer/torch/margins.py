@@ -15,6 +15,8 @@ from mercer.inputs import Floats, Integers
 KNOTS = (1 - np.cos(np.linspace(0, np.pi, 1025))) / 2
 MOST_OPTIONS = 24
 MOST_DECIMALS = 6
+ROUNDED_SHARE = 0.95
+"""A few values, such as a mean that fills the blanks, may be off their column's rounding."""
 
 
 @dataclass
@@ -44,12 +46,15 @@ class Number:
         to_nearest = np.where(down < up, -down, up)
         step = lattice[2] / 10.0 ** lattice[0] if lattice else 0.0
         are_masses = are_common(values) | ((counts > 1) & (np.abs(to_nearest) < 1.5 * step))
-        moved = values + ~are_masses * to_nearest * (
-            0.2 + 0.3 * fractions(values.view(np.int64), 0)
+        moved = values + to_nearest * (0.2 + 0.3 * fractions(values.view(np.int64), 0))
+        moved = np.sort(
+            np.where(are_masses, values, _rounded(moved, lattice).clip(*values[[0, -1]]))
         )
         kept = np.arange(len(values))
         if len(values) > len(KNOTS):
-            kept = np.unique(np.searchsorted(ends, KNOTS * len(filled)))
+            kept = np.searchsorted(ends, KNOTS * len(filled))
+            masses = kept[are_masses[kept]]
+            kept = np.unique(np.r_[kept, masses - 1, masses + 1].clip(0, len(values) - 1))
         # No slope leads to a point mass, which may be a code far from the rest, such as −999.
         beside = np.pad(are_masses, 1)
         flat = are_masses | np.array([beside[:-2], beside[2:]])
@@ -73,7 +78,7 @@ class Number:
 
     def decode(self, outputs: Floats) -> Floats:
         ranks = np.interp(outputs, self.outputs, KNOTS)
-        return self.rounded(np.interp(ranks, self.shares, self.values))
+        return self._possible(np.interp(ranks, self.shares, self.values))
 
     def nearest(self, values: Floats) -> Floats:
         """The nearest values that `decode` can give."""
@@ -81,14 +86,15 @@ class Number:
         above = self.values.searchsorted(values).clip(1, len(self.values) - 1)
         in_a_gap = self.shares[above] - self.shares[above - 1] < 1e-12
         ends = self.values[nearest_places(self.values, values)]
-        return self.rounded(np.where(in_a_gap, ends, values))
+        return self._possible(np.where(in_a_gap, ends, values))
 
     def rounded(self, values: Floats) -> Floats:
-        if self.lattice is None:
-            return values
-        decimals, offset, step = self.lattice
-        steps = np.rint((values * 10.0**decimals - offset) / step)
-        return np.asarray((offset + steps * step) / 10.0**decimals)
+        return _rounded(values, self.lattice)
+
+    def _possible(self, values: Floats) -> Floats:
+        """Rounded, unless they are point masses."""
+        are_masses = self.values.take(self.values.searchsorted(values), mode="clip") == values
+        return np.where(are_masses, values, self.rounded(values).clip(*self.values[[0, -1]]))
 
 
 @dataclass
@@ -157,8 +163,24 @@ def _lattice(values: Floats) -> list[int] | None:
         if largest > 2**52:
             break
         # A float32 holds the nearest number that it can.
-        if (rounded == values).all() or (largest < 2**20 and (np.float32(rounded) == values).all()):
-            units = np.rint(values * 10.0**decimals).astype(np.int64)
-            step = int(np.gcd.reduce(np.diff(units)))
-            return [decimals, int(units[0]) % step, step]
+        are_round = (rounded == values) | ((np.float32(rounded) == values) & (largest < 2**20))
+        if are_round.mean() >= ROUNDED_SHARE:
+            units = np.rint(values[are_round] * 10.0**decimals).astype(np.int64)
+            runs = np.gcd.reduceat(np.diff(units), np.arange(0, len(units) - 1, 8))
+            for step in _mode(runs), int(np.gcd.reduce(runs)):
+                if np.mean(units % step == (offset := _mode(units % step))) >= ROUNDED_SHARE:
+                    return [decimals, offset, step]
     return None
+
+
+def _mode(numbers: Integers) -> int:
+    distinct, counts = np.unique(numbers, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
+def _rounded(values: Floats, lattice: list[int] | None) -> Floats:
+    if lattice is None:
+        return values
+    decimals, offset, step = lattice
+    steps = np.rint((values * 10.0**decimals - offset) / step)
+    return np.asarray((offset + steps * step) / 10.0**decimals)

@@ -33,6 +33,7 @@ class Lookup:
     values: Floats
     shape: Literal["codes", "steps", "curve"]
     part: str | None
+    zone: str | None
     if_blank: list[float]
     """The target's value where the source is blank, if it has just one."""
     has_free_blanks: bool
@@ -40,7 +41,7 @@ class Lookup:
 
     def expected(self, rows: Floats) -> Floats:
         """The target as the rule would have it."""
-        source, target = date_part(rows[:, self.source], self.part), rows[:, self.target]
+        source, target = self._source(rows), rows[:, self.target]
         found: Floats
         if self.shape == "curve":
             found = np.interp(source, self.keys, self.values)
@@ -53,7 +54,10 @@ class Lookup:
 
     def is_broken(self, rows: Floats) -> Mask:
         expected, target = self.expected(rows), rows[:, self.target]
-        return np.asarray((expected != target) & ~(np.isnan(expected) & np.isnan(target)))
+        is_wrong = (expected != target) & ~(np.isnan(expected) & np.isnan(target))
+        if self.part:  # such as a Sunday, among business days
+            is_wrong |= ~(np.isin(source := self._source(rows), self.keys) | np.isnan(source))
+        return np.asarray(is_wrong)
 
     def mend(self, rows: Floats, coding: Coding) -> None:
         if self.shape == "codes" and not self.part:
@@ -64,6 +68,9 @@ class Lookup:
         rows[:, self.target] = (
             coding.margin(self.target).rounded(expected) if is_curve else expected
         )
+
+    def _source(self, rows: Floats) -> Floats:
+        return date_part(rows[:, self.source], self.part, self.zone)
 
 
 @dataclass
@@ -123,9 +130,9 @@ class Rules:
         return rows[~_break_any([*exact, *self.bounds], rows)]
 
 
-def date_part(seconds: Floats, part: str | None) -> Floats:
+def date_part(seconds: Floats, part: str | None, zone: str | None) -> Floats:
     """The weekday, month or the like, by its name in Arrow. Without one, the values themselves."""
-    return to_floats(pc.call_function(part, [moments(seconds)])) if part else seconds
+    return to_floats(pc.call_function(part, [moments(seconds, zone)])) if part else seconds
 
 
 def _break_any(rules: Sequence[Lookup | Bound], rows: Floats) -> Mask:
@@ -152,6 +159,12 @@ def _redraw(rows: Floats, bounds: list[Bound], coding: Coding, rng: np.random.Ge
     least, most = margin.nearest(np.array([np.nanmin(margin.values), np.nanmax(margin.values)]))
     lows, highs = np.stack([one.limits(own) for one in bounds], axis=1)
     low, high = np.fmax.reduce(lows, initial=least), np.fmin.reduce(highs, initial=most)
+    # A value lands no farther inside than it was outside, which keeps most of what was learnt.
+    inside = (now := own[:, column]).clip(low, high)
+    low, high = (
+        np.maximum(low, inside - np.abs(now - inside)),
+        np.minimum(high, inside + np.abs(now - inside)),
+    )
     drawn = np.full(len(own), np.nan)
     for bound in sorted(bounds, key=lambda one: one.gaps.std()):
         drawn = np.where(np.isnan(drawn), bound.draw(own, low, high, rng), drawn)

@@ -1,15 +1,16 @@
 """A table as a generator reads it: which values it may repeat, and which single people out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mercer.data import naming, packed_dates
-from mercer.data.buffers import to_floats
+from mercer.data import packed_dates, subjects
+from mercer.data.buffers import is_text, to_floats
 from mercer.data.choice import Wanted, find_keys
 from mercer.data.containers import as_frame, is_tabular
 from mercer.data.kinds import SEVERAL
@@ -24,7 +25,8 @@ MOST_REPEATS = 10
 """A row or a value that occurs more often than this describes a crowd, and may be repeated."""
 RARE_SHARE = 1 / 200
 """A level is also rare if it has at most this share of the rows, however many they are."""
-FEWEST_PEOPLE = 20
+FAR_OFF = 6e10
+"""So many seconds from 1970, a date is a code for none, as those of the years 1 and 9999 are."""
 FILLERS = 3
 """So many of a column's commonest values may be such as "guest" or 0, beside the real entries."""
 
@@ -40,6 +42,7 @@ class Profile:
     common: Floats
     hidden: Floats
     date_format: str | None = None
+    zone: str | None = None
     is_personal: bool = False
     """Every value is hidden."""
     singles_out: bool = False
@@ -53,9 +56,12 @@ class Profile:
         return self.column.kind != "category" and not self.is_personal
 
     def are_common(self, stored: Floats) -> NDArray[np.bool_]:
-        """Which of these values are `common`, as the infinities always are."""
+        """Which of these values are `common`, as infinities and codes for no date always are."""
         low, high = self.column.finite or (-np.inf, np.inf)
-        return np.isin(stored, self.common) | (stored < low) | (stored > high)
+        are_codes = (np.abs(stored) >= FAR_OFF) & (self.column.kind == "timestamp")
+        return np.asarray(
+            np.isin(stored, self.common) | (stored < low) | (stored > high) | are_codes
+        )
 
     def to_store(self, cells: Floats) -> Floats:
         """Cells as a generator holds them: packed dates in seconds, and hidden numbers by rank."""
@@ -94,28 +100,34 @@ def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> Scre
     if not is_named:
         included = [one.name for one in table.columns if one.kind == "category"]
     profiles = [
-        _by_name_and_shape(column, cells, may_hide=is_named and column.name not in included)
-        for column, cells in zip(table.columns, table.values.T, strict=True)
+        _by_name_and_shape(column, cells, zone, may_hide=is_named and column.name not in included)
+        for column, cells, zone in zip_longest(table.columns, table.values.T, table.form.zones())
     ]
     keys_of_people = [
         *(cells for one, cells in zip(profiles, table.values.T, strict=True) if one.is_personal),
-        *_identifiers(table),
+        *_other_keys(table),
     ]
     people = [one for one in map(_people, keys_of_people) if one is not None]
     profiles = [
         _by_rarity(one, cells, people, is_included=one.column.name in included)
         for one, cells in zip(profiles, table.values.T, strict=True)
     ]
-    return ScreenedTable(**vars(table), profiles=tuple(profiles))
+    parts = {one.name: getattr(table, one.name) for one in fields(table)}
+    return ScreenedTable(**parts, profiles=tuple(profiles))
 
 
-def _by_name_and_shape(column: Column, cells: Floats, *, may_hide: bool) -> Profile:
+def _by_name_and_shape(
+    column: Column, cells: Floats, zone: str | None, *, may_hide: bool
+) -> Profile:
     distinct = np.unique(filled := cells[~np.isnan(cells)])
     profile = Profile(column, distinct, distinct[:0])
     if column.kind == "category":
         are_hidden = personal_levels(column) & may_hide
         hidden = np.flatnonzero(are_hidden).astype(float)
         return replace(profile, hidden=hidden, is_personal=bool(are_hidden.all()))
+    if zone:
+        are_days = not (packed_dates.unpacked(distinct, zone) % 86_400 + distinct % 1).any()
+        return replace(profile, date_format=zone) if are_days else replace(profile, zone=zone)
     is_plain = column.kind == "number" and not column.origin and cells.dtype == np.float64
     if is_plain and (date_format := packed_dates.find_format(distinct)):
         return replace(profile, column=replace(column, kind="timestamp"), date_format=date_format)
@@ -131,15 +143,25 @@ def _by_rarity(
     column, filled = profile.column, ~np.isnan(cells)
     is_category = column.kind == "category"
     values, places, counts = np.unique(profile.to_store(cells[filled]), False, True, True)
-    are_someones = np.zeros(len(values), bool)
+    holders = np.full(len(values), np.inf)
     for person in people:
         pairs = np.unique(person[filled] * len(values) + places)
-        are_someones |= np.bincount(pairs % len(values), minlength=len(values)) <= 2
+        holders = np.minimum(holders, np.bincount(pairs % len(values), minlength=len(values)))
+    are_someones = holders <= min(2, len(values) / SEVERAL)
     most = max(min(MOST_REPEATS, len(values) / 2), RARE_SHARE * len(places) * is_category)
-    are_rare = (counts <= most) | are_someones
+    are_rare = counts <= most
+    if profile.is_ordered and len(values) >= SEVERAL:
+        digits = np.zeros(len(values))
+        digits[~are_rare] = [_significant_digits(one) for one in values[~are_rare].tolist()]
+        is_number = column.kind != "timestamp"
+        are_someones |= (column.name in subjects.PEOPLES_FACTS) & (digits > 3)
+        are_someones &= are_rare | (digits > 2)
+        # So exact a number is a fingerprint. A still longer one was computed, as 1 / 3 is.
+        are_rare |= is_number & (digits >= 6) & (digits <= 10) & (counts <= len(places) / 4)
+    are_rare |= are_someones
     singles_out = _are_most(are_rare, counts)
 
-    is_thing = naming.suggests_thing(column.name) and not (values % 1).any()
+    is_thing = subjects.is_impersonal(column.name) and not (values % 1).any()
     if is_category and singles_out and not (is_thing or is_included):
         profile = replace(profile, hidden=np.arange(float(len(column.levels))), is_personal=True)
     if len(profile.hidden):
@@ -168,28 +190,35 @@ def _are_most(are_rare: NDArray[np.bool_], counts: Integers) -> bool:
     )
 
 
+def _significant_digits(value: float) -> int:
+    """None in a code such as 999999."""
+    digits = f"{abs(value):.11e}".partition("e")[0].replace(".", "").rstrip("0")
+    return len(digits) if digits.strip("9") else 0
+
+
 def _are_months(column: Column, values: Floats) -> bool:
     """Whether dates are all a month's first day, or all its last, so that none nearby would do."""
     days = (to_floats(pc.day(packed_dates.moments(values + one))) for one in (0, 86_400))
     return column.kind == "timestamp" and any((one == 1).all() for one in days)
 
 
-def _identifiers(table: Table) -> Iterator[Floats]:
-    """Codes for each identifier that was set aside, unless it names a thing."""
+def _other_keys(table: Table) -> Iterator[Floats]:
+    """Codes for each column that was set aside or ignored, and may tell people apart."""
     if not isinstance(table.sample, TableSample):
         return
-    names = {one.name for one in table.remarks.set_aside if is_identifier(one)}
+    others = {one.name for one in table.remarks.set_aside if not is_identifier(one)}
+    others |= {column.name for column in table.columns}
     for key, name in (source := table.sample.source).names.items():
-        if name in names and not naming.suggests_thing(name):
-            parts = [columns[key].cast(pa.large_string()) for columns, _ in source.pieces([key])]
-            yield to_floats(pa.concat_arrays(parts).dictionary_encode().indices)
+        if name not in others and not subjects.is_impersonal(name):
+            parts = [columns[key] for columns, _ in source.pieces([key])]
+            if all(is_text(one) or pa.types.is_primitive(one.type) for one in parts):
+                texts = pa.concat_arrays([one.cast(pa.large_string()) for one in parts])
+                yield to_floats(texts.dictionary_encode().indices)
 
 
 def _people(keys: Floats) -> Integers | None:
-    """A number for each row's person, if there are many and they recur."""
-    values, places, counts = np.unique(keys, False, True, True)
-    if not FEWEST_PEOPLE <= len(values) < len(keys):
+    """A number for each row's person, if there are several and they recur."""
+    values, places = np.unique(keys, return_inverse=True)
+    if not SEVERAL <= len(values) < len(keys):
         return None
-    # A blank, or a key such as "guest", is somebody else each time.
-    is_anonymous = np.isnan(keys) | (counts[places] > len(keys) / 4)
-    return np.where(is_anonymous, len(values) + np.arange(len(keys)), places)
+    return np.where(np.isnan(keys), len(values) + np.arange(len(keys)), places)
