@@ -17,3 +17,11 @@ def tiling(request, monkeypatch):
         monkeypatch.setattr("mercer.engine.tensors.devices.CPU_TILE_ROWS", 6)
         monkeypatch.setattr("mercer.engine.tensors.gram.KEPT_ROWS", 6)
         monkeypatch.setattr("mercer.engine.tensors.devices.ACCELERATOR_TILE_ROWS", 6)
+
+
+@pytest.fixture
+def quick_fits(monkeypatch):
+    """For generators that take a step or two: few rows to judge, and nothing to compile."""
+    monkeypatch.setattr("mercer.torch.sampler.CALIBRATION_ROWS", 10_000)
+    monkeypatch.setattr("mercer.torch.training.JUDGED_ROWS", 50)
+    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILED_COLUMNS", 0)

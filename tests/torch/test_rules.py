@@ -10,12 +10,7 @@ from mercer.torch import MMDGenerator
 
 ROWS = 900
 
-
-@pytest.fixture(autouse=True)
-def quick_calibration(monkeypatch):
-    monkeypatch.setattr("mercer.torch.sampler.CALIBRATION_ROWS", 10_000)
-    monkeypatch.setattr("mercer.torch.training.JUDGED_ROWS", 50)
-    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILED_COLUMNS", 0)
+pytestmark = pytest.mark.usefixtures("quick_fits")
 
 
 @pytest.fixture

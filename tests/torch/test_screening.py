@@ -14,12 +14,7 @@ import safetensors
 from mercer.cli import main
 from mercer.torch import MMDGenerator
 
-
-@pytest.fixture(autouse=True)
-def quick_calibration(monkeypatch):
-    monkeypatch.setattr("mercer.torch.sampler.CALIBRATION_ROWS", 5000)
-    monkeypatch.setattr("mercer.torch.training.JUDGED_ROWS", 50)
-    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILED_COLUMNS", 0)
+pytestmark = pytest.mark.usefixtures("quick_fits")
 
 
 def fit(table, **options):
