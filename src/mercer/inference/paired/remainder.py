@@ -26,7 +26,7 @@ TAME_SHARE = 0.75
 # Normal rows have fewer far values than this, and are not searched for a pole.
 FAR_SHARE = 0.002
 # How much wilder a column must be, each time, to lose its wildest rows.
-MARGINS = (0.0, 1.5)
+MARGINS = (0.0, 0.5)
 # A fit's steepness is its spread over a row's nearest neighbours, among so many first rows.
 NEIGHBOURS, CANDIDATES = 8, 1000
 # The z-score by which the steepest rows' errors must exceed the others'.
