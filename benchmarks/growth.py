@@ -83,7 +83,7 @@ def cost(job, rows):
 def first_calls(name):
     """A new process's first call with an empty cache, the next process's, and a second call."""
     with tempfile.TemporaryDirectory() as cache:
-        settings = os.environ | {"XDG_CACHE_HOME": cache, "NUMBA_CACHE_DIR": cache}
+        settings = os.environ | {"MERCER_CACHE_DIR": cache}
         command = [sys.executable, "-c", FIRST_CALL.format(name)]
         empty, _, *later = b"".join(
             subprocess.check_output(command, env=settings) for _ in range(2)
