@@ -46,13 +46,14 @@ def run(arguments: argparse.Namespace) -> int:
     from mercer.report.terminal import as_text
     from mercer.torch.generator import MOST_ROWS, MMDGenerator, OtherRunError
     from mercer.torch.layout import individuals
-    from mercer.torch.screening import read_table
+    from mercer.torch.screening import read_table, screen
 
     output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
         check_count(arguments.rows, "-n", maximum=MOST_ROWS)
     check_count(arguments.max_steps, "--max-steps")
-    table = read_table(arguments.table, ignore=arguments.ignore, include=arguments.include)
+    read = read_table(arguments.table, ignore=arguments.ignore, include=arguments.include)
+    table = screen(read, arguments.include)
     if (total := len(table.values)) < FEWEST_ROWS:
         raise ValueError(f"{arguments.table} has {total} row(s), and needs at least {FEWEST_ROWS}")
     aside = table.remarks.set_aside

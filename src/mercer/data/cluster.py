@@ -131,8 +131,9 @@ def _open_array(empty: ArraySample, start: int, length: int, block: Data) -> Sam
     rows, kept = as_matrix(block, empty.name), empty.kept
     lazy.check_length(len(rows), length, empty.name)
     names: Any = kept
-    check_finite(rows[:, kept] if kept else rows, empty.name, columns=names, start=start)
-    check_digits(rows[:, kept] if kept else rows, empty.name)
+    compared = rows[:, kept] if kept else rows
+    check_finite(compared, empty.name, columns=names, start=start)
+    check_digits(compared, empty.name)
     return replace(empty, rows=rows)
 
 

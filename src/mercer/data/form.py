@@ -98,9 +98,8 @@ class Form:
             words = np.array(field.words, object)
             words[hidden.astype(int)] = ""
             field = replace(field, words=tuple(words))
-            kind = (
-                kind if kind == pa.large_string() else pa.string()
-            )  # a dictionary holds the levels
+            # Plain text, since a dictionary type would hold the levels.
+            kind = kind if kind == pa.large_string() else pa.string()
         else:
             origin = 10 ** len(str(max(abs(field.origin + int(one)) for one in hidden[[0, -1]])))
             field = replace(field, origin=origin, finite=None, epoch=None)

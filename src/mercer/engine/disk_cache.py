@@ -1,7 +1,6 @@
 """Compiled code on disk. A file that cannot be read or written only costs a compilation."""
 
 import hashlib
-import os
 import pickle
 import secrets
 import sys
@@ -15,7 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
-from platformdirs import user_cache_dir
+
+from mercer.engine.cache_folder import cache_folder
 
 
 class DiskCache(caching.NullCache):  # type: ignore[misc]
@@ -53,8 +53,7 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
     def _path(self, signature: Any, codegen: Any) -> Path:
         versions = numba.__version__, np.__version__, sys.version
         key = digest(repr((signature, codegen.magic_tuple(), versions)))
-        root = os.environ.get("MERCER_CACHE_DIR") or user_cache_dir("mercer")
-        return Path(root, "compiled", f"{self.name}-{key}.nbc")
+        return cache_folder() / "compiled" / f"{self.name}-{key}.nbc"
 
 
 def digest(text: str) -> str:

@@ -1,16 +1,14 @@
 """Each item's features, kept under its contents' hash in one database for each model."""
 
 import hashlib
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 
 import numpy as np
-import platformdirs
 
+from mercer.engine.cache_folder import cache_folder
 from mercer.features.files import Model
 from mercer.inputs import Floats
 
@@ -52,8 +50,7 @@ def store(model: Model, rows: Mapping[bytes, Floats]) -> None:
 @contextmanager
 def _open(model: Model) -> Iterator[sqlite3.Connection]:
     """The model's database. One that proves damaged is removed, for a new one to replace it."""
-    root = os.environ.get("MERCER_CACHE_DIR") or platformdirs.user_cache_dir("mercer")
-    path = Path(root, f"features-v{CACHE_VERSION}", f"{model.kind}-{model.fingerprint}.sqlite")
+    path = cache_folder() / f"features-v{CACHE_VERSION}/{model.kind}-{model.fingerprint}.sqlite"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path)) as database:

@@ -116,12 +116,11 @@ class _Search:
             lookup.has_free_blanks |= not filled.all()
             rises, counts = np.diff(values), np.unique(values, return_counts=True)[1]
             ends = np.flatnonzero(rises)
-            if len(keys) * _impurity(counts) < 2 * self.evidence:
+            changes_by_chance = len(keys) * _impurity(counts)
+            if changes_by_chance < 2 * self.evidence:
                 continue
             # A band may lie on both sides of another, as "abnormal" does.
-            are_bands = len(ends) < 2 * len(counts) and 3 * len(ends) <= len(keys) * _impurity(
-                counts
-            )
+            are_bands = len(ends) < 2 * len(counts) and 3 * len(ends) <= changes_by_chance
             if are_bands and profile.are_common(values).all():
                 edges = (keys[ends] + keys[ends + 1]) / 2
                 yield replace(lookup, shape="steps", keys=edges, values=values[[0, *ends + 1]])

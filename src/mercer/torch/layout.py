@@ -19,7 +19,7 @@ from mercer.inputs import Data, Floats, Integers, is_table
 from mercer.torch.coding import Coding, Harden
 from mercer.torch.discovery import find_rules
 from mercer.torch.rules import Rules
-from mercer.torch.screening import MOST_REPEATS, ScreenedTable, read_table
+from mercer.torch.screening import MOST_REPEATS, ScreenedTable, read_table, screen
 
 FEWEST_ROWS = 10
 
@@ -54,7 +54,7 @@ class Layout:
             raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
         layout = cls(table.form, shape, values.dtype == np.float32, table.remarks.set_aside)
         if coded and len(shape) < 2:
-            return layout, torch.from_numpy(layout._code(table))
+            return layout, torch.from_numpy(layout._code(screen(table, include)))
         for column, cells in zip(table.columns, values.T, strict=True):
             if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(

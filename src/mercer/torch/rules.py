@@ -14,9 +14,12 @@ from mercer.data.buffers import to_floats
 from mercer.data.packed_dates import moments
 from mercer.inputs import Floats
 from mercer.torch.coding import Coding
-from mercer.torch.margins import nearest_places
+from mercer.torch.margins import Choice, Number, nearest_places
 
 Mask = NDArray[np.bool_]
+
+TRIES = 5
+"""A drawn value can break a bound again, once it is rounded as its column is."""
 
 
 @dataclass
@@ -107,9 +110,6 @@ class Rules:
     lookups: list[Lookup]
     bounds: list[Bound]
 
-    TRIES = 5
-    """A drawn value can break a bound again, once it is rounded as its column is."""
-
     @classmethod
     def from_stored(cls, order: list[int], lookups: list[Any], bounds: list[Any]) -> Self:
         return cls(order, [Lookup(**one) for one in lookups], [Bound(**one) for one in bounds])
@@ -123,8 +123,7 @@ class Rules:
                 if lookup.target == column:
                     lookup.mend(rows, coding)
             if bounds := [one for one in self.bounds if one.target == column]:
-                for _ in range(self.TRIES):
-                    _redraw(rows, bounds, coding, rng)
+                _redraw(rows, bounds, coding.margin(column), rng)
         # A curve is only as exact as its target's rounding.
         exact = [one for one in self.lookups if one.shape != "curve"]
         return rows[~_break_any([*exact, *self.bounds], rows)]
@@ -152,20 +151,23 @@ def _match(rows: Floats, lookups: list[Lookup]) -> None:
     rows[broken[wanted], source] = own[offered, source]
 
 
-def _redraw(rows: Floats, bounds: list[Bound], coding: Coding, rng: np.random.Generator) -> None:
+def _redraw(
+    rows: Floats, bounds: list[Bound], margin: Number | Choice, rng: np.random.Generator
+) -> None:
     """Draw one column again where it breaks its bounds, by the tightest whose source is filled."""
-    column, broken = bounds[0].target, np.flatnonzero(_break_any(bounds, rows))
-    own, margin = rows[broken], coding.margin(column)
     least, most = margin.nearest(np.array([np.nanmin(margin.values), np.nanmax(margin.values)]))
-    lows, highs = np.stack([one.limits(own) for one in bounds], axis=1)
-    low, high = np.fmax.reduce(lows, initial=least), np.fmin.reduce(highs, initial=most)
-    # A value lands no farther inside than it was outside, which keeps most of what was learnt.
-    inside = (now := own[:, column]).clip(low, high)
-    low, high = (
-        np.maximum(low, inside - np.abs(now - inside)),
-        np.minimum(high, inside + np.abs(now - inside)),
-    )
-    drawn = np.full(len(own), np.nan)
-    for bound in sorted(bounds, key=lambda one: one.gaps.std()):
-        drawn = np.where(np.isnan(drawn), bound.draw(own, low, high, rng), drawn)
-    rows[broken, column] = margin.nearest(drawn)
+    broken = np.arange(len(rows))
+    for _ in range(TRIES):
+        broken = broken[_break_any(bounds, rows[broken])]
+        if not len(own := rows[broken]):
+            return
+        lows, highs = np.stack([one.limits(own) for one in bounds], axis=1)
+        low, high = np.fmax.reduce(lows, initial=least), np.fmin.reduce(highs, initial=most)
+        # A value lands no farther inside than it was outside, which keeps most of what was learnt.
+        inside = own[:, margin.column].clip(low, high)
+        reach = np.abs(own[:, margin.column] - inside)
+        low, high = np.maximum(low, inside - reach), np.minimum(high, inside + reach)
+        drawn = np.full(len(own), np.nan)
+        for bound in sorted(bounds, key=lambda one: one.gaps.std()):
+            drawn = np.where(np.isnan(drawn), bound.draw(own, low, high, rng), drawn)
+        rows[broken, margin.column] = margin.nearest(drawn)

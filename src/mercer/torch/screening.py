@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mercer.data import packed_dates, subjects
 from mercer.data.buffers import is_text, to_floats
 from mercer.data.choice import Wanted, find_keys
-from mercer.data.containers import as_frame, is_tabular
+from mercer.data.containers import is_tabular
 from mercer.data.kinds import SEVERAL
 from mercer.data.personal import are_personal_numbers, personal_levels
 from mercer.data.sample import Column
@@ -83,22 +83,26 @@ class ScreenedTable(Table):
         return tuple(one.note for one in self.profiles if one.note)
 
 
-def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> ScreenedTable:
-    """`as_table` with the timestamps, screened. Columns in `include` keep their real values."""
-    if isinstance(data, ScreenedTable):
+def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> Table:
+    """`as_table`, with the timestamps, which a generator can imitate."""
+    if isinstance(data, Table):
         return data
     table = as_table(data, name="data", ignore=ignore, include=include)
-    included = []
-    if isinstance(table.sample, TableSample):
-        names = table.sample.source.names
-        included = [names[key] for key in find_keys(names, include, "include")]
-    # An array's columns have no names, so its samples could neither lack one nor hold stand-ins.
-    is_named = is_tabular(as_frame(data, "data"))
-    wanted = table.remarks.timestamps if is_named else [one.name for one in table.remarks.set_aside]
-    if wanted:
-        table = as_table(data, name="data", ignore=ignore, include=[*included, *wanted])
-    if not is_named:
-        included = [one.name for one in table.columns if one.kind == "category"]
+    # An array's columns have no names, so its samples could not lack one.
+    aside = [one.name for one in table.remarks.set_aside]
+    if wanted := table.remarks.timestamps if is_tabular(table.data) else aside:
+        include = [*_names(table, include), *wanted]
+        return as_table(table.data, name="data", ignore=ignore, include=include)
+    return table
+
+
+def screen(table: Table, include: Wanted) -> ScreenedTable:
+    """Profile each column. Those in `include`, and an array's, keep their real values."""
+    if isinstance(table, ScreenedTable):
+        return table
+    is_named = is_tabular(table.data)
+    levelled = [one.name for one in table.columns if one.kind == "category"]
+    included = _names(table, include) if is_named else levelled
     profiles = [
         _by_name_and_shape(column, cells, zone, may_hide=is_named and column.name not in included)
         for column, cells, zone in zip_longest(table.columns, table.values.T, table.form.zones())
@@ -114,6 +118,13 @@ def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> Scre
     ]
     parts = {one.name: getattr(table, one.name) for one in fields(table)}
     return ScreenedTable(**parts, profiles=tuple(profiles))
+
+
+def _names(table: Table, include: Wanted) -> list[str]:
+    if not isinstance(table.sample, TableSample):
+        return []
+    names = table.sample.source.names
+    return [names[key] for key in find_keys(names, include, "include")]
 
 
 def _by_name_and_shape(
