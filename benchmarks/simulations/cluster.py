@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 
 import mercer
 from benchmarks.simulations.streaming import write
-from mercer.data.paths import SharedPath
+from mercer.readers.paths import SharedPath
 
 FILE_ROWS = 10_000_000
 WARM_UP = 0.1

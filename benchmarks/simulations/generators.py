@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from mercer.data.table import as_table
+from mercer.data.open import open_data
 from mercer.torch import MMDGenerator
 
 SD = 0.05
@@ -55,7 +55,7 @@ def forest_auc(made, real):
 def table(path):
     """For a table with no blanks. Its duplicate rows go first, as they would pass for copies."""
     rng = np.random.default_rng(0)
-    distinct = rng.permutation(np.unique(as_table(path).values, axis=0))
+    distinct = rng.permutation(np.unique(open_data([path]).values, axis=0))
     held_out, learned = np.split(distinct, [len(distinct) // 4])
     rivals = {
         "`MMDGenerator`": MMDGenerator(random_state=0).fit(learned).sample(len(held_out)),

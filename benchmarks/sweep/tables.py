@@ -19,7 +19,7 @@ from scipy import stats
 import mercer
 from benchmarks.speed import Race
 from benchmarks.speed.compare import mixed_table, python
-from mercer.data.pair import as_pair
+from mercer.data.open import open_data
 
 FOLDER = tempfile.TemporaryDirectory()
 WORDS = np.array(["the", "parcel", "came", "late", "and", "was", "torn", "but", "it", "works"])
@@ -103,6 +103,10 @@ def race(ours, peer, way, kind, rows, width, other_rows=None):
     return Race(lambda: ours(*inputs()), peer and (lambda: peer(way, *inputs())))
 
 
+def open_both(a, b):
+    return open_data([a, b])
+
+
 def read_both(way, a, b):
     return as_frame(way, a), as_frame(way, b)
 
@@ -147,14 +151,14 @@ def cases():
 
     # Here the peer only parses. It finds no types, units or levels, and makes no matrix.
     for kind in COLUMNS:
-        yield f"read, csv, {kind}, 100,000 × 2", race(as_pair, read_both, "csv", kind, 100_000, 2)
+        yield f"read, csv, {kind}, 100,000 × 2", race(open_both, read_both, "csv", kind, 100_000, 2)
     for way, (kind, rows, width) in product(
         FILES, [("mixed", 20, 30), ("mixed", 50_000, 30), ("floats", 20, 4096)]
     ):
         rows = min(rows, 2000) if way == "xlsx" else rows
         yield (
             f"read, {way}, {kind}, {rows:,} × {width:,}",
-            race(as_pair, read_both, way, kind, rows, width),
+            race(open_both, read_both, way, kind, rows, width),
         )
 
     def script(way, a, b):

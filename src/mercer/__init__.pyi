@@ -14,13 +14,15 @@ from .embedding.mmd import mmd2 as mmd2
 from .embedding.pairwise import pairwise_mmd2 as pairwise_mmd2
 from .features.loading import load_features as load_features
 from .inference.causal import register_causal_learn as register_causal_learn
-from .inference.conditional import conditional_independence_test as conditional_independence_test
+from .inference.conditional.test import (
+    conditional_independence_test as conditional_independence_test,
+)
 from .inference.hsic import hsic_test as hsic_test
-from .inference.independence import independence_test as independence_test
+from .inference.independence.test import independence_test as independence_test
 from .inference.mmd import mmd_test as mmd_test
 from .inference.ranking import dependence as dependence
 from .inference.relative import relative_test as relative_test
-from .inference.two_sample import two_sample_test as two_sample_test
+from .inference.two_sample.test import two_sample_test as two_sample_test
 from .kernels.base import Kernel as Kernel
 from .kernels.check import check_kernel as check_kernel
 from .kernels.formulas import Delta as Delta

@@ -4,16 +4,31 @@ import os
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Data: TypeAlias = Any
 """Anything array-like, a tensor, or a pandas, Polars or Arrow table."""
+
+
+class Frame(Protocol):
+    """A pandas, Polars, Arrow or Dask table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Numbers: TypeAlias = ArrayLike | Frame
+"""Rows of numbers: an array, a tensor, nested lists, or a table whose columns are numeric."""
+TableLike: TypeAlias = Numbers | os.PathLike[str] | Mapping[Any, Any] | Sequence[Any]
+"""Also a mixed table: a frame, a dict of columns, a list of records, or the path of its files."""
+Labels: TypeAlias = ArrayLike | Frame | Sequence[Any]
+"""A label for each row, or the name of the column that holds them."""
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 Names: TypeAlias = tuple[str, ...] | None
 
@@ -179,6 +194,11 @@ def as_generator(rng: Seed, name: str = "rng") -> np.random.Generator:
 def is_table(data: Data) -> bool:
     """Whether `data` has named columns, as pandas, Polars and Arrow tables do."""
     return hasattr(type(data), "columns") and not isinstance(data, np.ndarray)
+
+
+def is_frame(data: Data) -> bool:
+    """Whether `data` is a table or one column of a table, in which a blank is a value."""
+    return is_table(data) or hasattr(data, "to_frame") or hasattr(data, "null_count")
 
 
 def is_tensor(data: Data) -> bool:

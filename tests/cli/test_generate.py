@@ -7,7 +7,7 @@ import pytest
 
 from mercer.cli import main
 from mercer.cli.generate import _hold_out, _rate
-from mercer.data.writing import write_table
+from mercer.data.write import write_table
 
 pytest.importorskip("torch")
 

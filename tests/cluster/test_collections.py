@@ -17,8 +17,8 @@ import pytest
 import threadpoolctl
 
 import mercer
-from mercer.engine.cluster import map_on_workers
-from mercer.engine.parallel import run
+from mercer.runtime.cluster import map_on_workers
+from mercer.runtime.threads import run
 
 
 def cut(array, *lengths):
@@ -169,7 +169,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
         received[-1] += len(pickle.dumps(result))
         return result
 
-    monkeypatch.setattr("mercer.inference.adaptive.pilot.PILOT_ROWS", 1024)
+    monkeypatch.setattr("mercer.data.sample.PILOT_ROWS", 1024)
     for rows in 40_000, 200_000:
         received.append(0)
         x, y = (da.random.default_rng(s).normal(size=(rows, 2), chunks=20_000) for s in (0, 1))

@@ -12,15 +12,15 @@ from scipy.stats import kstest
 
 import mercer
 from mercer.cli import main
-from mercer.data.pair import split_pair
-from mercer.data.paths import SharedPath
+from mercer.data.open import open_data
+from mercer.readers.paths import SharedPath
 
 
 @pytest.fixture(autouse=True)
 def _streamed(monkeypatch, tmp_path):
     """Nothing is kept in memory, shards are small, and the workers are in another folder."""
     monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
-    monkeypatch.setattr("mercer.data.source.KEPT_BYTES", 0)
+    monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
     monkeypatch.setattr("mercer.data.lazy.BLOCK_CELLS", 2_000)
     monkeypatch.chdir(tmp_path)
 
@@ -64,7 +64,9 @@ def test_the_workers_give_the_local_report(scheduler, parts, inputs, capsys, ass
 
 
 def test_rows_keep_their_numbers_when_others_are_left_out(client, parts):
-    local, spread = (split_pair(kind("a"), "island").y for kind in (str, SharedPath))
+    local, spread = (
+        open_data([kind("a")], split_by="island").samples[1] for kind in (str, SharedPath)
+    )
     positions = np.array([0, 1, len(local) // 2, len(local) - 1])
     assert spread.row_numbers(positions).tolist() == local.row_numbers(positions).tolist()
     np.testing.assert_array_equal(spread.times("time", positions), local.times("time", positions))
@@ -113,7 +115,7 @@ def test_a_bad_part_is_named_and_there_is_no_verdict(
 
 @pytest.mark.parametrize("listens", [False, True], ids=["closed", "silent"])
 def test_an_unreachable_scheduler_gives_one_message(parts, capsys, monkeypatch, listens):
-    monkeypatch.setattr("mercer.engine.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("mercer.runtime.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if listens:
@@ -131,8 +133,8 @@ def test_without_dask_the_message_says_what_to_install(scheduler, parts, capsys,
 
 
 def test_the_level_holds_for_sorted_parts_of_unequal_sizes(rng, monkeypatch):
-    monkeypatch.setattr("mercer.inference.adaptive.bins.LARGEST_TABLE", 0)
-    monkeypatch.setattr("mercer.inference.adaptive.pilot.PILOT_ROWS", 100)
+    monkeypatch.setattr("mercer.resampling.designs.LARGEST_TABLE", 0)
+    monkeypatch.setattr("mercer.data.sample.PILOT_ROWS", 100)
 
     def pvalue():
         for name, cuts in ("a", [5, 400]), ("b", [100]):

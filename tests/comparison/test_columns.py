@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mercer.comparison.columns import find_changes
 from mercer.comparison.distribution import distribution
 from mercer.comparison.figures import moved, shares_moved
-from mercer.data.sample import Column
+from mercer.schema.schema import Column
 
 ROWS = 4000
 NUMBER, TOWN = Column("v"), Column("town", "category", ("Ayr", "Bath", "Cork", "Deal"))

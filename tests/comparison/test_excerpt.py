@@ -10,7 +10,7 @@ from scipy import stats
 import mercer
 from mercer.comparison.excerpt import draw_excerpts
 from mercer.data.hashing import hash_rows
-from mercer.data.pair import as_pair
+from mercer.data.open import open_data
 
 
 def compare(a, b, **options):
@@ -112,7 +112,7 @@ def test_the_stated_shift_is_that_of_all_rows_when_groups_are_sampled(rng, reque
 def test_memory_stays_flat_when_rows_grow_tenfold(rng, small_excerpts):
     peaks = []
     for rows in 300_000, 3_000_000:
-        pair = as_pair(*rng.standard_normal((2, rows, 1), np.float32))
+        pair = open_data(rng.standard_normal((2, rows, 1), np.float32))
         tracemalloc.start()
         draw_excerpts(pair, [0], rng)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -30,8 +30,8 @@ def assert_same(rows_of):
 
     def check(pair, expected):
         assert pair.columns == expected.columns
-        np.testing.assert_array_equal(rows_of(pair.x), rows_of(expected.x))
-        np.testing.assert_array_equal(rows_of(pair.y), rows_of(expected.y))
+        np.testing.assert_array_equal(rows_of(pair.samples[0]), rows_of(expected.samples[0]))
+        np.testing.assert_array_equal(rows_of(pair.samples[1]), rows_of(expected.samples[1]))
 
     return check
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mercer.data.cells import read_cell
+from mercer.readers.cells import read_cell
 
 
 @pytest.mark.parametrize(

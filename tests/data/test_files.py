@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mercer.data.pair import as_pair
-from mercer.data.table import as_table
+from mercer.data.open import open_data
 
 WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -59,18 +58,18 @@ def test_a_file_gives_the_same_pair_as_its_table(tmp_path, frame, name, stem, as
     WRITERS[name](frame[:3], tmp_path / f"axx'\"; DROP {name}")
     WRITERS[name](frame, tmp_path / name)
     path = (tmp_path / name).rename(tmp_path / f"{stem}{name}")
-    assert_same(as_pair(path, frame), as_pair(frame, frame))
+    assert_same(open_data([path, frame]), open_data([frame, frame]))
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_file_as_people_save_it_gives_the_clean_result(write, frame, spelling, assert_same):
-    assert_same(as_pair(frame, write(SPELLINGS[spelling](frame))), as_pair(frame, frame))
+    assert_same(open_data([frame, write(SPELLINGS[spelling](frame))]), open_data([frame, frame]))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_the_encoding_changes_nothing(write, frame, encoding, assert_same):
     path = write(frame.to_csv(index=False), encoding=encoding)
-    assert_same(as_pair(path, frame), as_pair(frame, frame))
+    assert_same(open_data([path, frame]), open_data([frame, frame]))
 
 
 @pytest.mark.parametrize(
@@ -86,24 +85,24 @@ def test_the_encoding_changes_nothing(write, frame, encoding, assert_same):
 )
 def test_a_few_odd_letters_are_decoded_rightly(write, encoding, word):
     path = write("a,b\n" + f"{word},1\n" * 20, encoding=encoding)
-    assert as_table(path).columns[0].levels == (word,)
+    assert open_data([path]).columns[0].levels == (word,)
 
 
 def test_a_wrong_code_page_is_explained(write, monkeypatch):
     path = write("a,b\n" + "東京、大阪,1\n" * 20, encoding="cp932")
     with pytest.raises(ValueError, match=r"not in cp1252; .* MERCER_CODE_PAGE"):
-        as_table(path)
+        open_data([path])
     monkeypatch.setenv("MERCER_CODE_PAGE", "Japanese")
     with pytest.raises(ValueError, match="MERCER_CODE_PAGE must name a code page"):
-        as_table(path)
+        open_data([path])
 
 
 def test_a_second_byte_order_mark_is_no_part_of_a_name(write):
-    assert as_table(write("\ufeffa,b\n1,2\n3,4\n", encoding="utf-8-sig")).columns[0].name == "a"
+    assert open_data([write("\ufeffa,b\n1,2\n3,4\n", encoding="utf-8-sig")]).columns[0].name == "a"
 
 
 def test_an_assumed_code_page_is_named(write):
-    [note] = as_table(write("a,b\n" + "Москва,1\n" * 20, encoding="cp1251")).remarks.notes
+    [note] = open_data([write("a,b\n" + "Москва,1\n" * 20, encoding="cp1251")]).notes
     assert "cp1252" in note
 
 
@@ -113,21 +112,21 @@ def test_an_assumed_code_page_is_named(write):
 def test_any_code_page_can_be_named(write, monkeypatch, page, word):
     monkeypatch.setenv("MERCER_CODE_PAGE", page)
     for encoding in page, "utf-8":
-        table = as_table(write("a,b\n" + f"{word},1\n" * 20, encoding=encoding))
+        table = open_data([write("a,b\n" + f"{word},1\n" * 20, encoding=encoding)])
         assert table.columns[0].levels == (word,)
 
 
 @pytest.mark.parametrize("word", ["tag\0\0", "\x1b[31mred\x1b[0m", "a\x01b"])
 def test_control_codes_do_not_make_a_file_binary(write, word):
-    table = as_table(write("a,b\n" + f"{word},1\nplain,2\n" * 20))
+    table = open_data([write("a,b\n" + f"{word},1\nplain,2\n" * 20)])
     assert set(table.columns[0].levels) == {word, "plain"}
 
 
 @pytest.mark.parametrize("cut", [100, 101, 102])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
 def test_a_letter_that_the_prefix_cuts_changes_nothing(write, monkeypatch, encoding, cut):
-    monkeypatch.setattr("mercer.data.delimited.HEAD_BYTES", cut)
-    table = as_table(write("a,b\n" + "1,東京都😀\n" * 20, encoding=encoding))
+    monkeypatch.setattr("mercer.readers.csv.HEAD_BYTES", cut)
+    table = open_data([write("a,b\n" + "1,東京都😀\n" * 20, encoding=encoding)])
     assert (table.columns[1].levels, len(table.values)) == (("東京都😀",), 20)
 
 
@@ -150,7 +149,7 @@ def test_a_letter_that_the_prefix_cuts_changes_nothing(write, monkeypatch, encod
     ],
 )
 def test_small_odd_files(write, text, names, rows):
-    table = as_table(write(text))
+    table = open_data([write(text)])
     assert [column.name for column in table.columns] == names
     np.testing.assert_array_equal(table.values, rows)
 
@@ -169,7 +168,7 @@ def test_small_odd_files(write, text, names, rows):
 )
 def test_a_file_that_cannot_be_read_rightly_is_refused_by_name(write, text, message):
     with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
-        as_table(write(text))
+        open_data([write(text)])
 
 
 @pytest.mark.parametrize(
@@ -177,7 +176,7 @@ def test_a_file_that_cannot_be_read_rightly_is_refused_by_name(write, text, mess
 )
 def test_only_local_files_are_read(path, message):
     with pytest.raises(ValueError, match=message):
-        as_table(path)
+        open_data([path])
 
 
 @pytest.mark.parametrize("name", ["a.CSV.gz", "a.parquet", "a.jsonl", "a.xlsx"])
@@ -186,17 +185,17 @@ def test_a_truncated_part_is_named(tmp_path, frame, name):
     whole = (tmp_path / name).read_bytes()
     (tmp_path / f"cut-{name}").write_bytes(whole[:-30])
     with pytest.raises(ValueError, match=f"cut-{name} cannot be read"):
-        as_pair(tmp_path, frame)
+        open_data([tmp_path, frame])
 
 
 def test_an_empty_json_file_is_called_empty(write):
     with pytest.raises(ValueError, match=r"a\.jsonl is empty"):
-        as_table(write("", "a.jsonl"))
+        open_data([write("", "a.jsonl")])
 
 
 def test_files_of_short_texts_are_told_of_the_model_option(write):
     with pytest.raises(ValueError, match="--model"):
-        as_pair(write("good\nbad film\n", "a.txt"), write("awful\nfine\n", "b.txt"))
+        open_data([write("good\nbad film\n", "a.txt"), write("awful\nfine\n", "b.txt")])
 
 
 def test_a_gzip_file_cut_between_lines_is_named(tmp_path):
@@ -207,14 +206,14 @@ def test_a_gzip_file_cut_between_lines_is_named(tmp_path):
         cut = path.read_bytes()
     path.write_bytes(cut)
     with pytest.raises(ValueError, match=r"a\.jsonl\.gz cannot be read"):
-        as_table(path)
+        open_data([path])
 
 
 def test_parts_whose_columns_disagree_are_named(tmp_path, frame):
     frame.to_parquet(tmp_path / "1.parquet")
     frame.drop(columns="mass").to_parquet(tmp_path / "2.parquet")
     with pytest.raises(ValueError, match=r"2\.parquet disagree.*'mass'"):
-        as_pair(tmp_path / "*.parquet", frame)
+        open_data([tmp_path / "*.parquet", frame])
 
 
 def test_folders_named_for_a_value_are_a_column(tmp_path):
@@ -222,8 +221,8 @@ def test_folders_named_for_a_value_are_a_column(tmp_path):
         tmp_path, partition_cols=["year"]
     )
     (tmp_path / "_SUCCESS").touch()
-    assert as_table(tmp_path).values.tolist() == [[1, 2023], [2, 2024], [3, 2024]]
-    assert as_table(tmp_path / "year=2024").values.tolist() == [[2], [3]]
+    assert open_data([tmp_path]).values.tolist() == [[1, 2023], [2, 2024], [3, 2024]]
+    assert open_data([tmp_path / "year=2024"]).values.tolist() == [[2], [3]]
 
 
 def test_reading_files_imports_neither_pandas_nor_scipy(tmp_path, frame):
@@ -232,10 +231,10 @@ def test_reading_files_imports_neither_pandas_nor_scipy(tmp_path, frame):
         writer(frame, tmp_path / name)
     script = """
 import sys, pathlib, numpy
-from mercer.data.pair import as_pair, split_pair
+from mercer.data.open import open_data
 for path in pathlib.Path(sys.argv[1]).iterdir():
-    split_pair(path, "alive", groups="time:week").x.row_numbers(numpy.arange(2))
-    as_pair(path, path).x.times("time", numpy.arange(2))
+    open_data([path], split_by="alive", groups="time:week").samples[0].row_numbers(numpy.arange(2))
+    open_data([path, path]).samples[0].times("time", numpy.arange(2))
 print({"pandas", "scipy"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
@@ -245,4 +244,4 @@ print({"pandas", "scipy"} & set(sys.modules))
 def test_a_first_row_is_data_only_if_its_words_are_values(tmp_path, first, rows):
     path = tmp_path / "a.csv"
     path.write_text(first + "\n" + "31,False\n47,True\n52,True\n" * 2)
-    assert len(as_table(path).values) == rows
+    assert len(open_data([path]).values) == rows

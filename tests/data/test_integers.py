@@ -10,8 +10,8 @@ import torch
 
 import mercer
 from mercer.data.form import Form
-from mercer.data.pair import as_pair
-from mercer.data.table import as_table
+from mercer.data.open import open_data
+from mercer.torch.screening import read_table
 
 STEPS = [0, 1, 2, 3, 5, 8]
 
@@ -24,9 +24,9 @@ def exact(table):
 @pytest.mark.parametrize("kind", [int, str, Decimal])
 def test_long_integers_keep_every_digit_there_and_back(start, kind):
     numbers = [start + step for step in STEPS]
-    table = as_table(pd.DataFrame({"ticks": list(map(kind, numbers))}))
+    table = open_data([frame := pd.DataFrame({"ticks": list(map(kind, numbers))})])
     assert exact(table) == numbers
-    restored = Form.from_json(table.form.to_json()).restore(table.values)
+    restored = Form.from_json(read_table(frame).form.to_json()).restore(table.values)
     assert list(map(int, restored["ticks"])) == numbers
 
 
@@ -38,7 +38,7 @@ def test_files_keep_them_too(tmp_path, name):
         "a.parquet": lambda: frame.to_parquet(path),
         "a.jsonl": lambda: frame.to_json(path, orient="records", lines=True),
     }[name]()
-    assert exact(as_table(path)) == frame.ticks.tolist()
+    assert exact(open_data([path])) == frame.ticks.tolist()
 
 
 @pytest.mark.parametrize("wrap", [np.array, pd.Series])
@@ -51,22 +51,22 @@ def test_a_change_in_the_last_digits_is_found_and_shown(wrap):
 
 def test_long_integers_far_apart_become_levels():
     numbers = [0, 2**62, 2**62 + 1] * 9
-    table = as_table(pa.table({"shard": numbers}))
+    table = open_data([pa.table({"shard": numbers})])
     assert table.columns[0].levels == tuple(map(str, numbers[:3]))
 
 
 def test_a_huge_code_among_small_numbers_spoils_none():
-    assert as_table(pa.table({"a": [1, 2, 2**63 - 1]})).values[:, 0].tolist() == [1, 2, 2.0**63]
+    assert open_data([pa.table({"a": [1, 2, 2**63 - 1]})]).values[:, 0].tolist() == [1, 2, 2.0**63]
 
 
 def test_they_are_rounded_alike_if_one_table_has_floats(rows_of):
     frame = pd.DataFrame({"ticks": 2**62 + np.arange(0, 9000, 100)})
-    pair = as_pair(frame, frame.astype(float))
-    np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+    pair = open_data([frame, frame.astype(float)])
+    np.testing.assert_array_equal(rows_of(pair.samples[0]), rows_of(pair.samples[1]))
 
 
 def test_long_identifiers_are_set_aside():
-    [aside] = as_table(pa.table({"id": 2**62 + np.arange(99), "b": [1] * 99})).remarks.set_aside
+    [aside] = open_data([pa.table({"id": 2**62 + np.arange(99), "b": [1] * 99})]).schema.set_aside
     assert aside.reason == "an identifier"
 
 
@@ -79,7 +79,7 @@ def test_references_that_differ_in_their_last_digit_differ(digits):
 
 def test_long_integers_that_one_float_would_hold_may_still_lie_far_apart():
     numbers = [10**35 + step for step in (0, 10**18, 10**18 + 1)] * 9
-    assert len(np.unique(as_table({"reference": list(map(str, numbers))}).values)) == 3
+    assert len(np.unique(open_data([{"reference": list(map(str, numbers))}]).values)) == 3
 
 
 def test_the_independence_tests_see_the_last_digits_of_an_array(rng):

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mercer.data.pair import as_pair
-from mercer.data.table import as_table
+from mercer.data.open import open_data
 
 COUNTER = np.arange(200)
 
 
 def read(values, name="value", **options):
-    return as_table(pd.DataFrame({name: values, "other": 1.0}), **options)
+    return open_data([pd.DataFrame({name: values, "other": 1.0})], **options)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def read(values, name="value", **options):
     ],
 )
 def test_columns_that_tell_nothing_about_a_distribution_are_set_aside(name, values, reason):
-    [aside] = read(values, name).remarks.set_aside
+    [aside] = read(values, name).schema.set_aside
     assert (aside.name, aside.reason) == (name, reason)
 
 
@@ -84,7 +83,7 @@ def test_stray_words_among_numbers_are_blank_and_noted(values):
     table = read(values)
     assert table.columns[0].kind == "number"
     assert np.isnan(table.values[:, 0]).tolist() == [value == "oops" for value in values]
-    assert "'oops'" in table.remarks.notes[0]
+    assert "'oops'" in table.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -98,15 +97,15 @@ def test_stray_words_among_numbers_are_blank_and_noted(values):
 def test_a_measurement_is_not_set_aside_when_many_cells_are_spoilt(others, note):
     table = read([*(f"{n} kg" for n in COUNTER), *others])
     np.testing.assert_array_equal(table.values[:, 0], [*COUNTER, *[np.nan] * len(others)])
-    assert note in table.remarks.notes[0]
+    assert note in table.notes[0]
 
 
 @pytest.mark.parametrize("number", [45_293, 1_704_153_600, 1_704_153_600_000])
 def test_dates_that_one_table_stores_as_numbers_are_the_same_dates(number, rows_of):
     tables = (pd.DataFrame({"laid": [day] * 9}) for day in ("2024-01-02", number))
-    pair = as_pair(*tables, include="laid")
+    pair = open_data(list(tables), include="laid")
     assert pair.columns[0].kind == "timestamp"
-    np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+    np.testing.assert_array_equal(rows_of(pair.samples[0]), rows_of(pair.samples[1]))
 
 
 def test_a_zone_may_be_named():
@@ -121,21 +120,21 @@ def test_times_of_day_may_have_am_and_pm():
 
 def test_a_column_that_is_set_aside_and_went_blank_counts_as_absent():
     x = pd.DataFrame({"id": COUNTER, "other": 1.0})
-    remarks = as_pair(x, x.assign(id=None)).remarks
-    assert remarks.notes == ("'id' is blank in every row of y alone.",)
-    assert (remarks.only_in_x, remarks.only_in_y, remarks.set_aside) == (("id",), (), ())
+    data = open_data([x, x.assign(id=None)])
+    assert data.notes == ("'id' is blank in every row of y alone.",)
+    assert (data.unmatched, data.schema.set_aside) == ((("id",), ()), ())
 
 
 def test_numbers_become_a_category_only_with_a_note():
     table = read(["0", "10", "2", "11+"] * 10)
     assert table.columns[0].levels == ("0", "2", "10", "11+")
-    assert "mixes numbers with '11+'" in table.remarks.notes[0]
+    assert "mixes numbers with '11+'" in table.notes[0]
 
 
 def test_none_is_a_level_unless_the_table_uses_it_for_blank_numbers():
     pain = ["None", "mild", "mild"]
     assert read(pain).columns[0].levels == ("mild", "None")
-    table = as_table(pd.DataFrame({"pain": pain, "dose": ["1", "None", "2"]}))
+    table = open_data([pd.DataFrame({"pain": pain, "dose": ["1", "None", "2"]})])
     assert table.columns[0].levels == ("mild",)
 
 
@@ -147,15 +146,15 @@ def test_letter_case_separates_only_short_codes():
 def test_infinities_stay_the_extremes_and_apart_from_blanks():
     table = read([1, np.inf, 3, -np.inf, np.nan])
     np.testing.assert_array_equal(table.values[:, 0], [1, 5, 3, -1, np.nan])
-    assert "Infinite" in table.remarks.notes[0]
+    assert "Infinite" in table.notes[0]
 
 
 @pytest.mark.parametrize(
     "other", [pa.array([0.1, 0.7], pa.float32()), [Decimal("0.1"), Decimal("0.7")]]
 )
 def test_storage_does_not_break_ties(other, rows_of):
-    pair = as_pair(pa.table({"a": [0.1, 0.7]}), pa.table({"a": other}))
-    np.testing.assert_array_equal(rows_of(pair.x), rows_of(pair.y))
+    pair = open_data([pa.table({"a": [0.1, 0.7]}), pa.table({"a": other})])
+    np.testing.assert_array_equal(rows_of(pair.samples[0]), rows_of(pair.samples[1]))
 
 
 CELLS = [
@@ -184,7 +183,9 @@ def test_decisions_depend_on_neither_side_nor_order(cells, seed):
     found = []
     for order in np.argsort(pooled.a.to_numpy()), rng.permutation(40):
         cut = rng.integers(1, 40)
-        pair = as_pair(pooled.iloc[order[:cut]], pooled.iloc[order[cut:]])
-        rows = np.vstack([sample.take(np.arange(len(sample))) for sample in (pair.x, pair.y)])
-        found.append((pair.columns, pair.remarks, rows[np.argsort(order)]))
+        pair = open_data([pooled.iloc[order[:cut]], pooled.iloc[order[cut:]]])
+        rows = np.vstack(
+            [sample.take(np.arange(len(sample))) for sample in (pair.samples[0], pair.samples[1])]
+        )
+        found.append((pair.columns, pair.schema.set_aside, pair.notes, rows[np.argsort(order)]))
     np.testing.assert_equal(*found)

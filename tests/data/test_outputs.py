@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from mercer.data.outputs import replacing
+from mercer.storage import replacing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from mercer.data import patterns
-from mercer.data.cells import as_label, date_order, read_cell, seconds_since_1970
+from mercer.readers import parse as patterns
+from mercer.readers.cells import as_label, date_order, read_cell, seconds_since_1970
 
 PIECES = {
     "numbers": [

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mercer.data.pair import as_pair, split_pair
+from mercer.data.open import open_data
+from mercer.schema.rules import encode
 
 
 @pytest.fixture
@@ -16,9 +17,9 @@ def streaming(monkeypatch):
 
     def start(rows=64):
         monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
-        monkeypatch.setattr("mercer.data.source.KEPT_BYTES", 0)
-        monkeypatch.setattr("mercer.data.delimited.BLOCK_BYTES", 2_000)
-        monkeypatch.setattr("mercer.data.sample.BATCH_ROWS", rows)
+        monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
+        monkeypatch.setattr("mercer.readers.csv.BLOCK_BYTES", 2_000)
+        monkeypatch.setattr("mercer.runtime.threads.BATCH_ROWS", rows)
 
     return start
 
@@ -31,18 +32,20 @@ def test_parts_of_any_size_and_format_stream_as_the_whole_table(
     frame[1:1].to_parquet(tmp_path / "2.parquet")
     frame[1:200].iloc[:, ::-1].to_csv(tmp_path / "3.csv", index=False, sep=";", decimal=",")
     frame[200:].to_parquet(tmp_path / "4.parquet", row_group_size=30)
-    expected = as_pair(frame, frame, groups="site")
-    halves = split_pair(frame, "alive")
+    expected = open_data([frame, frame], groups="site")
+    halves = open_data([frame], split_by="alive")
     streaming()
-    pair = as_pair(tmp_path, frame, groups="site")
+    pair = open_data([tmp_path, frame], groups="site")
     assert_same(pair, expected)
-    assert_same(split_pair(tmp_path, "alive"), halves)
-    batches = list(pair.x.map(lambda batch: batch))
+    assert_same(open_data([tmp_path], split_by="alive"), halves)
+    batches = list(pair.samples[0].map(lambda batch: batch))
     assert [batch.start for batch in batches] == [0, 64, 128, 192, 256]
     assert np.concatenate([batch.groups for batch in batches]).tolist() == frame.site.tolist()
     positions = np.array([0, 1, 199, 200, 299])
-    np.testing.assert_array_equal(pair.x.take(positions), expected.x.take(positions))
-    assert pair.x.row_numbers(positions).tolist() == (positions + 1).tolist()
+    np.testing.assert_array_equal(
+        pair.samples[0].take(positions), expected.samples[0].take(positions)
+    )
+    assert pair.samples[0].row_numbers(positions).tolist() == (positions + 1).tolist()
 
 
 def test_memory_stays_flat_when_rows_grow_tenfold(tmp_path, streaming, rng):
@@ -53,7 +56,10 @@ def test_memory_stays_flat_when_rows_grow_tenfold(tmp_path, streaming, rng):
         pq.write_table(pa.table({name: rng.normal(size=rows) for name in "abcd"}), path, 10_000)
         before = pa.total_allocated_bytes()
         tracemalloc.start()
-        held = max(as_pair(path, path).x.map(lambda _: pa.total_allocated_bytes())) - before
+        held = (
+            max(open_data([path, path]).samples[0].map(lambda _: pa.total_allocated_bytes()))
+            - before
+        )
         peaks.append(held + tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 400_000 * 4 * 8 / 4
@@ -67,22 +73,22 @@ def test_a_corrupt_page_is_an_error_and_not_a_shorter_sample(tmp_path, streaming
     path.write_bytes(damaged)
     streaming()
     with pytest.raises(ValueError, match=r"a\.parquet cannot be read"):
-        list(as_pair(path, path).x.map(lambda batch: batch.start))
+        list(open_data([path, path]).samples[0].map(lambda batch: batch.start))
 
 
 @pytest.mark.parametrize("rows", [5, 15])
 def test_a_file_that_changes_between_passes_is_an_error(write, streaming, rows):
     streaming()
     path = write("a,b\n" + "1,2\n" * 10)
-    pair = as_pair(path, path)
+    pair = open_data([path, path])
     write("a,b\n" + "1,2\n" * rows)
     with pytest.raises(ValueError, match="changed while it was read"):
-        list(pair.x.map(lambda batch: batch.start))
+        list(pair.samples[0].map(lambda batch: batch.start))
 
 
-def test_the_encoder_can_be_sent_to_a_worker(frame, rows_of):
-    sample = as_pair(frame, frame).x
+def test_the_schema_can_be_sent_to_a_worker(frame, rows_of):
+    sample = open_data([frame, frame]).samples[0]
     batch = pa.record_batch(frame)
     np.testing.assert_array_equal(
-        pickle.loads(pickle.dumps(sample.encoder))(batch), rows_of(sample)
+        encode(pickle.loads(pickle.dumps(sample.schema)).rules, batch), rows_of(sample)
     )

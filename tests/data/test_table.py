@@ -8,12 +8,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from mercer.data.form import Form
-from mercer.data.table import as_table
-from mercer.data.writing import write_table
+from mercer.data.open import open_data
+from mercer.data.write import write_table
+from mercer.torch.screening import read_table
 
 
 def there_and_back(data, **options):
-    table = as_table(data, **options)
+    table = read_table(data, **options)
     return Form.from_json(table.form.to_json()).restore(table.values)
 
 
@@ -40,7 +41,7 @@ def test_other_containers_come_back(frame):
 
 
 def test_new_values_are_rounded_to_what_the_column_can_hold():
-    form = as_table(pd.DataFrame({"n": np.uint8([1, 2]), "c": ["a", "b"], "m": [3.0, None]})).form
+    form = read_table(pd.DataFrame({"n": np.uint8([1, 2]), "c": ["a", "b"], "m": [3.0, None]})).form
     rows = form.restore(np.array([[-4, 0.4, 2.6], [300, 9, 1.2]]))
     assert rows.to_numpy().tolist() == [[0, "a", 3], [255, "b", 1]]
 
@@ -57,8 +58,8 @@ def test_a_file_is_written_back_with_the_same_values(tmp_path, frame, name):
         pa.duration("s"),
     ]
     write_table(restored, tmp_path / name)
-    assert as_table(tmp_path / name).columns == as_table(frame).columns
-    np.testing.assert_array_equal(as_table(tmp_path / name).values, as_table(frame).values)
+    assert open_data([tmp_path / name]).columns == open_data([frame]).columns
+    np.testing.assert_array_equal(open_data([tmp_path / name]).values, open_data([frame]).values)
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
@@ -67,7 +68,7 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
     rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=A1", "'=1+1", "'@SUM(A1)", "'-x", "+"]
     assert rows[1][1] == "-1"
-    assert as_table(tmp_path / "a.csv").columns == as_table(frame).columns
+    assert open_data([tmp_path / "a.csv"]).columns == open_data([frame]).columns
 
 
 def test_a_failed_write_leaves_the_old_file(write, tmp_path):
@@ -78,7 +79,12 @@ def test_a_failed_write_leaves_the_old_file(write, tmp_path):
 
 
 def test_a_column_is_found_by_name_or_its_absence_explained():
-    table = as_table(pd.DataFrame({"id": range(9), "a": 1, "B": 2, "g": [0, 1, 1] * 3}), groups="g")
-    assert (table.position(" b"), table.groups.tolist()) == (1, [0, 1, 1] * 3)
+    table = open_data(
+        [pd.DataFrame({"id": range(9), "a": 1, "B": 2, "g": [0, 1, 1] * 3})], groups="g"
+    )
+    assert (table.schema.position(" b"), table.samples[0].load().groups.tolist()) == (
+        1,
+        [0, 1, 1] * 3,
+    )
     with pytest.raises(ValueError, match="target names 'id', which is set aside"):
-        table.position("id", "target")
+        table.schema.position("id", "target")

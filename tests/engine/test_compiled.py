@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from mercer.engine.compiled import load_source
+from mercer.engine.jit.compile import load_source
 
 SOURCE = """\
-from mercer.engine.vector import jit
+from mercer.engine.jit.vector import jit
 
 @jit
 def triple(x):
@@ -20,7 +20,8 @@ def triple(x):
 # The energy distance between points 1 apart is 2.
 LARGE_MMD = """\
 import numpy as np, mercer
-from mercer.engine import loops, tiles
+from mercer.engine import tiles
+from mercer.engine.jit import loops
 tiles.COMPILE_FROM = tiles.AT_ONCE_COST = 0
 x = np.zeros((40, 2))
 value = mercer.mmd2(x, x + [0.6, 0.8], kernel=mercer.Energy())

@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 from mercer import Gaussian
-from mercer.engine.groups import group_sums
+from mercer.engine.reductions import group_sums
 
 
 def test_group_sums_are_sums_of_the_dense_matrix(engine, rng):

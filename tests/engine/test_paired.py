@@ -4,7 +4,7 @@ from textbook import gram
 
 from mercer import Gaussian
 from mercer.embedding.spread import u_centred
-from mercer.engine.paired import Centred, sums_by_bins
+from mercer.engine.products import Centred, sums_by_bins
 
 
 @pytest.mark.parametrize(("n", "bins"), [(24, 4), (27, 5), (603, 7)])

@@ -10,7 +10,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
-from mercer.engine import parallel, progress
+from mercer.runtime import progress
+from mercer.runtime import threads as parallel
 
 
 def python(code, **environment):

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from mercer.engine import vector
+from mercer.engine.jit import vector
 
 
 @numba.njit

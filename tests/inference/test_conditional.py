@@ -10,7 +10,7 @@ from textbook import within_two_errors
 import mercer
 from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
 from mercer import conditional_independence_test
-from mercer.inference.paired import search
+from mercer.inference import search
 
 
 def pvalue(x, y, z):
@@ -59,7 +59,7 @@ def test_a_file_is_conditioned_on_whole(tmp_path, rng):
 
 
 def test_rows_in_blocks_keep_level_and_power(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.paired.conditioning.BLOCK_ROWS", 500)
+    monkeypatch.setattr("mercer.inference.conditional.regression.BLOCK_ROWS", 500)
     z, first, second = rng.normal(size=(3, 2000))
     z.sort()
     x, y = np.sin(2 * z) + 0.3 * first, np.sin(2 * z) + 0.3 * second
@@ -104,7 +104,7 @@ def test_several_columns_and_labels(rng):
 
 
 def test_many_columns_are_reduced(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.paired.residuals.MOST_COLUMNS", 2)
+    monkeypatch.setattr("mercer.inference.conditional.residuals.MOST_COLUMNS", 2)
     z, shared = rng.normal(size=(2, 200, 1))
     assert pvalue(z + shared + rng.normal(size=(200, 50)), z + shared, z) < 1e-6
 

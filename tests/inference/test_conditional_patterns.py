@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.simulations.conditional_problems import CODES, ROUGH
 from mercer import conditional_independence_test, dependence
-from mercer.inference.paired.fixed_effects import FixedEffects
+from mercer.inference.conditional.fixed_effects import FixedEffects
 
 
 def pvalue(x, y, z):
@@ -57,7 +57,7 @@ def test_copied_rows_are_not_taken_for_codes(rng):
 
 
 def test_codes_hold_their_level_in_blocks(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.paired.conditioning.BLOCK_ROWS", 500)
+    monkeypatch.setattr("mercer.inference.conditional.regression.BLOCK_ROWS", 500)
     assert pvalue(*CODES["three columns of 15, 40 and 100 codes"](rng, 1500)) > 0.01
 
 

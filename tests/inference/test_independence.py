@@ -11,7 +11,7 @@ from mercer import independence_test
 @pytest.fixture(params=["units", "bins"])
 def route(request, monkeypatch):
     if request.param == "bins":
-        monkeypatch.setattr("mercer.inference.paired.crossing.MOST_SINGLY", 0)
+        monkeypatch.setattr("mercer.inference.independence.crossing.MOST_SINGLY", 0)
 
 
 @pytest.mark.parametrize("null", NULLS)
@@ -60,7 +60,7 @@ def test_threads_change_nothing(monkeypatch, rng):
     x, y = rng.normal(size=(2, 9000))
     results = []
     for threads in 1, 2:
-        monkeypatch.setattr("mercer.engine.parallel.thread_count", lambda count=threads: count)
+        monkeypatch.setattr("mercer.runtime.threads.thread_count", lambda count=threads: count)
         results.append(independence_test(x, y, rng=0).null_distribution)
     np.testing.assert_array_equal(*results)
 

@@ -8,7 +8,7 @@ from textbook import within_two_errors
 
 from benchmarks.simulations.independence_problems import awkward_table
 from mercer import dependence
-from mercer.inference.tails import holm, simes
+from mercer.resampling.pvalues import holm, simes
 
 
 def effects(result):

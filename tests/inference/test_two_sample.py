@@ -111,7 +111,7 @@ def test_pvalue_ignores_the_names_of_levels_and_a_constant_column(rng):
 def test_result_ignores_threads_and_batches(rng, monkeypatch):
     x, y = rng.normal(size=(2, 3000, 3))
     expected = two_sample_test(x, y, rng=0)
-    monkeypatch.setattr("mercer.data.sample.BATCH_ROWS", 700)
+    monkeypatch.setattr("mercer.runtime.threads.BATCH_ROWS", 700)
     batched = two_sample_test(x, y, rng=0)
     with threadpool_limits(1):
         assert two_sample_test(x, y, rng=0).statistic == batched.statistic
@@ -194,7 +194,7 @@ def test_any_finite_rows_give_a_pvalue(rows):
 
 
 def test_memory_stays_flat_when_rows_grow(rng, monkeypatch):
-    monkeypatch.setattr("mercer.inference.adaptive.bins.LARGEST_TABLE", 0)
+    monkeypatch.setattr("mercer.resampling.designs.LARGEST_TABLE", 0)
     peaks = []
     for rows in 70_000, 420_000:
         x, y = rng.normal(size=(2, rows, 2))

@@ -14,9 +14,9 @@ def device(request):
 def tiling(request, monkeypatch):
     """Send a few rows through a single tile, and through several."""
     if request.param == "many tiles":
-        monkeypatch.setattr("mercer.engine.tensors.devices.CPU_TILE_ROWS", 6)
-        monkeypatch.setattr("mercer.engine.tensors.gram.KEPT_ROWS", 6)
-        monkeypatch.setattr("mercer.engine.tensors.devices.ACCELERATOR_TILE_ROWS", 6)
+        monkeypatch.setattr("mercer.engine.torch.devices.CPU_TILE_ROWS", 6)
+        monkeypatch.setattr("mercer.engine.torch.gram.KEPT_ROWS", 6)
+        monkeypatch.setattr("mercer.engine.torch.devices.ACCELERATOR_TILE_ROWS", 6)
 
 
 @pytest.fixture
@@ -24,4 +24,4 @@ def quick_fits(monkeypatch):
     """For generators that take a step or two: few rows to judge, and nothing to compile."""
     monkeypatch.setattr("mercer.torch.sampler.CALIBRATION_ROWS", 10_000)
     monkeypatch.setattr("mercer.torch.training.JUDGED_ROWS", 50)
-    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILED_COLUMNS", 0)
+    monkeypatch.setattr("mercer.engine.torch.mmd.COMPILED_COLUMNS", 0)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import mercer
-from mercer.engine.tensors import array
+from mercer.engine.torch import array, devices
 
 TESTS = {
     "mmd": mercer.mmd_test,
@@ -30,6 +30,7 @@ def fetched(monkeypatch):
     monkeypatch.setattr("mercer.engine.resident.HOSTS", ())
     monkeypatch.setattr("mercer.engine.tiles.DEVICE_TILE_ROWS", 700)
     monkeypatch.setattr(array, "to_host", lambda one: shapes.append(one.shape) or to_host(one))
+    monkeypatch.setattr(devices, "to_host", array.to_host)
     return shapes
 
 
@@ -51,7 +52,7 @@ def test_only_a_subsample_of_the_rows_leaves_the_device(name, device, fetched, r
     rows = 40_000 if name == "two samples" else 2500
     x, y = torch.tensor(rng.normal(size=(2, rows, 11)), device=device, dtype=torch.float32)
     TESTS[name](x, y, n_resamples=9, rng=0)
-    assert 0 < sum(shape.numel() for shape in fetched if 11 in shape) < x.numel()
+    assert 0 < sum(shape.numel() for shape in fetched if shape[-1:] == (11,)) < x.numel()
     assert sum(shape.numel() for shape in fetched) < rows**2 / 4
 
 

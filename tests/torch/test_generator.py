@@ -28,7 +28,7 @@ def own_network(outputs=2, inputs=3):
 def few_rows_to_judge_and_no_compiling(monkeypatch):
     monkeypatch.setattr("mercer.torch.sampler.CALIBRATION_ROWS", 20_000)
     monkeypatch.setattr("mercer.torch.training.JUDGED_ROWS", 300)
-    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILED_COLUMNS", 0)
+    monkeypatch.setattr("mercer.engine.torch.mmd.COMPILED_COLUMNS", 0)
 
 
 @pytest.fixture

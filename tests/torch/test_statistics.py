@@ -127,8 +127,8 @@ def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatc
     samples[1][:5] = samples[0][:5]
     wanted = [samples[side].requires_grad_() for side in sides]
     expected = outcome()
-    monkeypatch.setattr("mercer.engine.tensors.contrast.COMPILE_FROM", 0)
-    monkeypatch.setattr("mercer.engine.pulls.TASK_PAIRS", 1)
+    monkeypatch.setattr("mercer.engine.torch.mmd.COMPILE_FROM", 0)
+    monkeypatch.setattr("mercer.engine.jit.gradient.TASK_PAIRS", 1)
     torch.testing.assert_close(outcome(), expected, rtol=1e-5, atol=1e-8)
 
 

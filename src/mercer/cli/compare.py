@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from mercer.cli.features import add_model_options, model_options, print_notes
 
 if TYPE_CHECKING:
-    from mercer.comparison.opening import Opened
+    from mercer.data.sample import Dataset
 
 EXIT_STATUS = {"passed": 0, "failed": 1, "not judged": 2}
 
@@ -55,9 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.comparison.compare import check_options, compare_opened
+    from mercer.comparison.compare import check_options, compare_data
     from mercer.comparison.gate import as_auc_limit
-    from mercer.data.outputs import replacing
+    from mercer.storage import replacing
 
     alpha = check_options(arguments.alpha, arguments.n_resamples)
     if arguments.max_auc is not None:
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.html:
         _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
     with nullcontext() if arguments.scheduler is None else _on_cluster(arguments):
-        result = compare_opened(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
+        result = compare_data(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
     if arguments.html:
         with replacing(arguments.html) as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
@@ -84,9 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
     return EXIT_STATUS[gate.status]
 
 
-def _open(arguments: argparse.Namespace) -> "Opened":
-    from mercer.comparison.opening import Opened, open_inputs
-    from mercer.data.pair import split_pair
+def _open(arguments: argparse.Namespace) -> "Dataset":
+    from mercer.comparison.opening import open_inputs
+    from mercer.data.open import open_data
 
     if (arguments.b is None) == (arguments.split_by is None):
         raise ValueError("give two inputs, or one with --split-by COLUMN")
@@ -98,15 +98,16 @@ def _open(arguments: argparse.Namespace) -> "Opened":
         return open_inputs(
             arguments.a, arguments.b, model_options=model_options(arguments), **choice
         )
-    return Opened(split_pair(arguments.a, arguments.split_by, values=arguments.values, **choice))
+    split = {"split_by": arguments.split_by, "split_values": arguments.values}
+    return open_data([arguments.a], names=["table"], **split, **choice)
 
 
 @contextmanager
 def _on_cluster(arguments: argparse.Namespace) -> Iterator[None]:
     """Connect to the scheduler, and mark the inputs as the workers' to read."""
-    from mercer.data.paths import SharedPath
-    from mercer.engine.cluster import connected
     from mercer.features.sources import is_feature_source
+    from mercer.readers.paths import SharedPath
+    from mercer.runtime.cluster import connected
 
     arguments.a, arguments.b = (one and SharedPath(one) for one in (arguments.a, arguments.b))
     if arguments.model or any(map(is_feature_source, filter(None, [arguments.a, arguments.b]))):

@@ -40,13 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from mercer.data.stand_ins import describe, with_stand_ins
-    from mercer.data.writing import write_table
+    from mercer.data.write import write_table
     from mercer.inputs import check_count
     from mercer.report.terminal import as_text
     from mercer.torch.generator import MOST_ROWS, MMDGenerator, OtherRunError
     from mercer.torch.layout import individuals
     from mercer.torch.screening import read_table, screen
+    from mercer.torch.stand_ins import describe, with_stand_ins
 
     output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
@@ -56,8 +56,10 @@ def run(arguments: argparse.Namespace) -> int:
     table = screen(read, arguments.include)
     if (total := len(table.values)) < FEWEST_ROWS:
         raise ValueError(f"{arguments.table} has {total} row(s), and needs at least {FEWEST_ROWS}")
-    aside = table.remarks.set_aside
-    print_notes([*table.remarks.notes, *map(describe, aside), *table.notes])
+    aside = table.schema.set_aside
+    print_notes(
+        [*table.dataset.notes, *(describe(one, table.schema) for one in aside), *table.notes]
+    )
     # A stand-in differs from every real value, and no real one is to be printed.
     learned_names = [one.column.name for one in table.profiles if not len(one.hidden)]
     if not learned_names:
@@ -73,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         held_out, learned = _hold_out(values, np.arange(total))
         generator.fit(replace(table, values=learned), checkpoint=arguments.checkpoint)
     rows, steps = generator.sample(arguments.rows or total), len(generator.history_.loss)
-    write_table(with_stand_ins(rows, table), output)
+    write_table(with_stand_ins(rows, table.dataset), output)
     print_notes([f"wrote {len(rows):,} rows to {output}, after {steps:,} steps of training"])
 
     # As many rows as were held out, so that the rating does not depend on -n.
@@ -115,19 +117,18 @@ def _hold_out(values: "Floats", labels: "Integers") -> tuple["Floats", "Floats"]
 
 def _rate(rows: Any, real: Any, seed: int) -> "Comparison":
     """`compare`, on every column that was learned, however it looks in a part of the rows."""
-    from mercer.comparison.compare import compare_opened
-    from mercer.comparison.opening import Opened
-    from mercer.data.pair import as_pair
+    from mercer.comparison.compare import compare_data
+    from mercer.data.open import open_data
 
-    pair = as_pair(rows, real, columns=real.column_names, names=("synthetic", "held-out"))
-    rating = compare_opened(Opened(pair), 0.05, 9999, seed)
+    data = open_data([rows, real], columns=real.column_names, names=("synthetic", "held-out"))
+    rating = compare_data(data, 0.05, 9999, seed)
     return replace(rating, b=replace(rating.b, over_represented=()))  # which are real rows
 
 
 def _destination(output: str | None, table: str, checkpoint: str | None) -> Path:
     """Where to write. Refuses, before the long work starts, what would fail or destroy data."""
-    from mercer.data.paths import find_files, is_array_file
-    from mercer.data.writing import check_destination
+    from mercer.data.write import check_destination
+    from mercer.readers.paths import find_files, is_array_file
 
     path = check_destination(output or OUTPUT)
     if is_array_file(table):

@@ -10,11 +10,10 @@ from mercer.comparison.levels import CLEAR, Finding, blanks, levels
 from mercer.comparison.numeric import numbers
 from mercer.comparison.result import ColumnResult
 from mercer.comparison.sensitivity import error_inflation
-from mercer.data.sample import Column
-from mercer.engine.parallel import run
-from mercer.inference.adaptive.combine import surprise
-from mercer.inference.stepdown import step_down
 from mercer.inputs import Floats
+from mercer.resampling.pvalues import minus_log_p, step_down
+from mercer.runtime.threads import run
+from mercer.schema.schema import Column
 
 DRAWN_COLUMNS = 24
 # In many rows, every side effect of a change is significant too. Under these shares, it is dropped.
@@ -24,7 +23,7 @@ UNSEEN = "a change too small to describe from a sample of the rows"
 
 def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
     """Each column's adjusted p-value, the most changed first. None is below the test's own."""
-    pvalues = np.maximum(step_down(surprise(statistics)), pvalue)
+    pvalues = np.maximum(step_down(minus_log_p(statistics)), pvalue)
     return {int(one): float(pvalues[one]) for one in np.lexsort((-statistics[:, 0], pvalues))}
 
 

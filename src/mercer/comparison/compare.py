@@ -9,17 +9,19 @@ from mercer.comparison.copies import find_copies
 from mercer.comparison.effect import Effect, measure_effect
 from mercer.comparison.excerpt import Excerpt, draw_excerpts
 from mercer.comparison.neighbours import find_neighbours
-from mercer.comparison.opening import Opened, open_inputs
+from mercer.comparison.opening import open_inputs
 from mercer.comparison.pairs import describe_pairs, rank_pairs
 from mercer.comparison.result import Comparison, Row, RowsUsed, Side, Verdict
 from mercer.comparison.rows import map_rows, over_represented
 from mercer.comparison.sensitivity import detectable_shift
-from mercer.data.choice import Wanted
-from mercer.data.sample import Column
-from mercer.engine.parallel import single_blas_thread
-from mercer.inference.adaptive.evidence import gather_evidence
-from mercer.inference.two_sample import MOST_RESAMPLES, TwoSampleResult
-from mercer.inputs import Data, Seed, as_generator, as_number, check_count
+from mercer.data.sample import Dataset
+from mercer.inference.two_sample.test import MOST_RESAMPLES, TwoSampleResult, run_test
+from mercer.inputs import Data, Seed, as_generator, as_number
+from mercer.readers.selection import Wanted
+from mercer.resampling.draws import check_resamples
+from mercer.runtime.threads import single_blas_thread
+from mercer.schema.schema import Column
+from mercer.sketch.moments import Correlations
 
 
 def compare(
@@ -72,36 +74,38 @@ def compare(
     """
     alpha = check_options(alpha, n_resamples)
     choice: dict[str, Any] = {"columns": columns, "ignore": ignore, "include": include}
-    return compare_opened(open_inputs(a, b, groups=groups, **choice), alpha, n_resamples, rng)
+    return compare_data(open_inputs(a, b, groups=groups, **choice), alpha, n_resamples, rng)
 
 
 def check_options(alpha: float, n_resamples: int) -> float:
     """Refuse a bad option before any file is read. Returns `alpha` as a float."""
-    check_count(n_resamples, "n_resamples", maximum=MOST_RESAMPLES)
+    check_resamples(n_resamples, MOST_RESAMPLES)
     return as_number(alpha, "alpha", below=1)
 
 
-def compare_opened(opened: Opened, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
+def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
     """`compare`, once the inputs and the options are checked."""
-    pair, rng = opened.pair, as_generator(seed)
-    evidence = gather_evidence(pair, n_resamples, rng)
-    test, features = TwoSampleResult.from_evidence(evidence), evidence.features
+    rng = as_generator(seed)
+    test, features, families = run_test(data, n_resamples, rng)
     verdict = _verdict(test, alpha)
 
     # An embedding's coordinates mean nothing to a reader, so none is named.
-    pvalues = rank_columns(evidence.columns, test.pvalue) if opened.unit == "row" else {}
+    pvalues = rank_columns(families["column"].parts, test.pvalue) if data.unit == "row" else {}
     changed = [one for one, pvalue in pvalues.items() if pvalue <= alpha]
-    pairs = rank_pairs(evidence, changed, test.pvalue, alpha) if pvalues else {}
-    del evidence  # it holds every statistic under every split
+    pairs = {}
+    if pvalues and "correlation" in families:
+        products = features[Correlations].columns, families["correlation"].parts
+        pairs = rank_pairs(*products, changed, test.pvalue, alpha)
+    del families  # they hold every statistic under every relabelling
 
     with single_blas_thread():
-        x, y = draw_excerpts(pair, changed, rng)
-        columns = describe_columns(pair.columns, pvalues, x, y)
+        x, y = draw_excerpts(data, changed, rng)
+        columns = describe_columns(data.columns, pvalues, x, y)
         named = [*list(columns)[: len(changed)], *(one for both in pairs for one in both)]
-        leading = {one: pair.columns[one] for one in named or columns}
+        leading = {one: data.columns[one] for one in named or columns}
         effect = measure_effect(features, x, y, rng, score_rows=verdict == "different")
-        a, b = (_side(opened, side, one, effect, leading) for side, one in enumerate((x, y)))
-        shift = detectable_shift(pair, x, y, alpha) if verdict == "no difference found" else None
+        a, b = (_side(data, side, one, effect, leading) for side, one in enumerate((x, y)))
+        shift = detectable_shift(data, x, y, alpha) if verdict == "no difference found" else None
         return Comparison(
             verdict=verdict,
             pvalue=test.pvalue,
@@ -111,15 +115,15 @@ def compare_opened(opened: Opened, alpha: float, n_resamples: int, seed: Seed) -
             auc=effect.auc,
             auc_interval=effect.interval,
             detectable_shift=shift,
-            unit=opened.unit,
+            unit=data.unit,
             a=a,
             b=b,
             columns=tuple(columns.values()),
-            pairs=describe_pairs(pair.columns, pairs, x, y),
+            pairs=describe_pairs(data.columns, pairs, x, y),
             copies=find_copies(x, y, rng),
-            neighbours=find_neighbours(pair, x, y, features.scaling) if columns else None,
-            set_aside=pair.remarks.set_aside,
-            notes=pair.remarks.notes,
+            neighbours=find_neighbours(data, x, y, features.scaling) if columns else None,
+            set_aside=data.schema.set_aside,
+            notes=data.notes,
             map=map_rows(features, (x, y), effect.scores, leading, rng) if effect.scores else None,
         )
 
@@ -131,19 +135,20 @@ def _verdict(test: TwoSampleResult, alpha: float) -> Verdict:
 
 
 def _side(
-    opened: Opened, side: int, excerpt: Excerpt, effect: Effect, leading: dict[int, Column]
+    data: Dataset, side: int, excerpt: Excerpt, effect: Effect, leading: dict[int, Column]
 ) -> Side:
     """What is reported of a (side 0) or of b (side 1)."""
-    sizes, remarks = opened.pair.group_sizes, opened.pair.remarks
+    sizes = data.group_sizes
     rows: tuple[Row, ...] = ()
     if effect.scores:
+        items = data.items[side] if data.items else None
         sign = -1 if side else 1
-        rows = over_represented(excerpt, effect.scores[side], sign, leading, opened.items[side])
+        rows = over_represented(excerpt, effect.scores[side], sign, leading, items)
     return Side(
         name=excerpt.sample.name,
         rows=len(excerpt.sample),
         groups=None if sizes is None else int(np.count_nonzero(sizes[side])),
-        only_here=remarks.only_in_y if side else remarks.only_in_x,
+        only_here=data.unmatched[side],
         over_represented=rows,
         rows_used=RowsUsed(
             len(excerpt.values), len(excerpt.described), int(excerpt.distinct.counts.sum())

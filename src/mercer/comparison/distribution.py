@@ -6,8 +6,8 @@ from mercer.comparison.figures import cell
 from mercer.comparison.levels import count_values, share_scores
 from mercer.comparison.numeric import FEW_VALUES
 from mercer.comparison.result import Distribution
-from mercer.data.sample import Column
 from mercer.inputs import Floats
+from mercer.schema.schema import Column
 
 MOST_LABELS = 8
 

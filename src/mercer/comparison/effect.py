@@ -10,9 +10,9 @@ from mercer.comparison.excerpt import Excerpt
 from mercer.comparison.result import AucInterval
 from mercer.comparison.witness import FOLDS, Witness, fit_witness
 from mercer.data.hashing import hash_rows
-from mercer.engine.parallel import run
-from mercer.inference.adaptive.features import Features
 from mercer.inputs import Floats, Integers
+from mercer.runtime.threads import run
+from mercer.sketch.sketch import FeatureSet
 
 FEWEST_HELD_OUT = 2
 TRAINING_CELLS = 1 << 19
@@ -29,7 +29,7 @@ class Effect:
 
 
 def measure_effect(
-    features: Features, x: Excerpt, y: Excerpt, rng: np.random.Generator, *, score_rows: bool
+    features: FeatureSet, x: Excerpt, y: Excerpt, rng: np.random.Generator, *, score_rows: bool
 ) -> Effect:
     """Hold out half the units: groups, or else rows with their copies."""
     values = np.concatenate([x.values, y.values])

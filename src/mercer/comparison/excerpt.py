@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.data.hashing import Hashes, fractions, hash_rows
-from mercer.data.sample import Batch, Pair, Sample
+from mercer.data.sample import Batch, Dataset, Sample
 from mercer.inputs import Floats, Integers
 
 FEWEST_ROWS = 5_000
@@ -57,17 +57,17 @@ class _Shares:
 
 
 def draw_excerpts(
-    pair: Pair, described: Sequence[int], rng: np.random.Generator
+    data: Dataset, described: Sequence[int], rng: np.random.Generator
 ) -> tuple[Excerpt, Excerpt]:
     """Excerpts of both samples. `described` are the columns that get more rows."""
-    rows = max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // len(pair.columns)))
+    rows = max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // len(data.columns)))
     more = max(rows, min(DESCRIBED_ROWS, DESCRIBED_CELLS // max(len(described), 1)))
     groups = 1.0
-    if pair.group_sizes is not None:
+    if data.group_sizes is not None:
         # Many small groups are kept whole, so that pairs stay pairs. A few large ones are thinned.
-        fewer = int(np.count_nonzero(pair.group_sizes, axis=1).min())
-        groups = min(1.0, max(FEWEST_GROUPS / fewer, rows / min(len(pair.x), len(pair.y))))
-    distinct = HASHED_ROWS / (len(pair.x) + len(pair.y))
+        fewer = int(np.count_nonzero(data.group_sizes, axis=1).min())
+        groups = min(1.0, max(FEWEST_GROUPS / fewer, rows / min(data.sizes)))
+    distinct = HASHED_ROWS / (sum(data.sizes))
     seed_groups, *seeds = map(int, rng.integers(1 << 62, size=3))
 
     def draw(sample: Sample, seed: int) -> Excerpt:
@@ -75,12 +75,12 @@ def draw_excerpts(
         shares = _Shares(groups, rows / n, more / n, RUN_ROWS * RUNS / n, distinct)
         keep = partial(_keep, shares, np.array(described, np.intp), seed, seed_groups)
         positions, values, labels, more_rows, runs, *hashed = sample.reduce(keep, _joined)
-        labels = None if pair.group_sizes is None else labels
+        labels = None if data.group_sizes is None else labels
         return Excerpt(
             sample, positions, values, labels, groups, more_rows, runs, Distinct(*hashed)
         )
 
-    return draw(pair.x, seeds[0]), draw(pair.y, seeds[1])
+    return draw(data.samples[0], seeds[0]), draw(data.samples[1], seeds[1])
 
 
 def numbered(sample: Sample, positions: Integers) -> list[int]:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from mercer.data.sample import Column
+from mercer.schema.schema import Column
 
 LONGEST_LABEL = 40
 DAY = 86_400

@@ -6,8 +6,8 @@ import numpy as np
 
 from mercer.comparison.figures import cell, percent, shares_moved
 from mercer.comparison.result import Change
-from mercer.data.sample import Column
 from mercer.inputs import Floats, Integers
+from mercer.schema.schema import Column
 
 CLEAR = 2.8
 """The z-score from which a change is worth a mention."""

@@ -4,25 +4,27 @@ import numpy as np
 
 from mercer.comparison.excerpt import Excerpt
 from mercer.comparison.result import Neighbours
-from mercer.data.sample import Pair
-from mercer.inference.adaptive.scaling import Scaling
+from mercer.data.sample import Dataset
 from mercer.inputs import Floats
+from mercer.sketch.scaling import RobustScaling
 
 # From here on, a test of level 5% rejects twice as often as it should.
 HARMFUL = 0.15
 CLEAR_SCORE = 4.5
 
 
-def find_neighbours(pair: Pair, x: Excerpt, y: Excerpt, scaling: Scaling) -> Neighbours | None:
+def find_neighbours(
+    data: Dataset, x: Excerpt, y: Excerpt, scaling: RobustScaling
+) -> Neighbours | None:
     """The most correlated column: in the rows' own order, or else in the first timestamp's."""
-    if pair.group_sizes is not None or not len(scaling.owners):
+    if data.group_sizes is not None or not len(scaling.owners):
         return None
-    timestamp = next(iter(pair.remarks.timestamps), None)
+    timestamp = next(iter(data.schema.timestamps), None)
     for order in dict.fromkeys([None, timestamp]):
         sides = [side.runs if order is None else _in_time(side, order) for side in (x, y)]
         correlations = _serial_correlations([scaling(rows) for rows in sides])
         if correlations.max() >= HARMFUL:
-            column = pair.columns[scaling.owners[correlations.argmax()]]
+            column = data.columns[scaling.owners[correlations.argmax()]]
             return Neighbours(column.name, column.kind, float(correlations.max()), order, timestamp)
     return None
 

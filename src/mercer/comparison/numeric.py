@@ -7,8 +7,8 @@ from mercer.comparison.levels import CLEAR, Finding, best_of, count_values, leve
 from mercer.comparison.ranges import busiest_range
 from mercer.comparison.result import Change
 from mercer.comparison.units import unit_change
-from mercer.data.sample import Column
 from mercer.inputs import Floats
+from mercer.schema.schema import Column
 
 FEW_VALUES = 8
 MASKING_SHARE = 0.4

@@ -7,27 +7,26 @@ import numpy as np
 from mercer.comparison.excerpt import Excerpt
 from mercer.comparison.figures import cell
 from mercer.comparison.result import PairResult
-from mercer.data.sample import Column
-from mercer.inference.adaptive.evidence import Evidence
-from mercer.inference.adaptive.scaling import ONE_HOT_LEVELS, levels_by_frequency
-from mercer.inference.stepdown import step_down
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
+from mercer.resampling.pvalues import step_down
+from mercer.schema.schema import Column
+from mercer.sketch.scaling import ONE_HOT_LEVELS, levels_by_frequency
 
 
 def rank_pairs(
-    evidence: Evidence, changed: Collection[int], pvalue: float, alpha: float
+    owners: Integers, squares: Floats, changed: Collection[int], pvalue: float, alpha: float
 ) -> dict[tuple[int, int], float]:
     """The pairs whose adjusted p-value is at most `alpha`, the strongest first.
 
+    `squares` are products × relabellings, and `owners` each product's two columns.
     A changed column is in no pair: its own change moves its products with every other column.
     """
-    owners = evidence.features.products.columns
     free = np.flatnonzero(~np.isin(owners, list(changed)).any(1))
     if pvalue > alpha or not len(free):
         return {}
-    pvalues = np.maximum(step_down(evidence.pairs[free]), pvalue)
+    pvalues = np.maximum(step_down(squares[free]), pvalue)
     pairs: dict[tuple[int, int], float] = {}
-    for place in np.argsort(-evidence.pairs[free, 0], kind="stable"):
+    for place in np.argsort(-squares[free, 0], kind="stable"):
         if pvalues[place] <= alpha:
             first, second = owners[free[place]]
             pairs.setdefault((int(first), int(second)), float(pvalues[place]))

@@ -5,8 +5,8 @@ import numpy as np
 from mercer.comparison.figures import digits_to_show, quantity, shares_moved
 from mercer.comparison.levels import Finding, best_of, share_scores
 from mercer.comparison.result import Change
-from mercer.data.sample import Column
 from mercer.inputs import Floats
+from mercer.schema.schema import Column
 
 TAILS = 2.0 ** -np.arange(14, 4, -1)
 CUTS = np.concatenate([[0], TAILS, np.arange(1, 16) / 16, 1 - TAILS[::-1], [1]])

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mercer.comparison.gate import Gate, judge
-from mercer.data.sample import Kind, SetAside
 from mercer.inputs import Floats
+from mercer.schema.schema import Kind, SetAside
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,9 +8,9 @@ from mercer.comparison.excerpt import Excerpt, numbered
 from mercer.comparison.figures import cell
 from mercer.comparison.result import Row, RowMap
 from mercer.comparison.witness import whitened
-from mercer.data.sample import Column
-from mercer.inference.adaptive.features import Features
 from mercer.inputs import Floats
+from mercer.schema.schema import Column
+from mercer.sketch.sketch import FeatureSet
 
 SHOWN_ROWS = 5
 SHOWN_COLUMNS = 3
@@ -41,7 +41,7 @@ def over_represented(
 
 
 def map_rows(
-    features: Features,
+    features: FeatureSet,
     sides: Sequence[Excerpt],
     scores: Sequence[Floats],
     columns: dict[int, Column],

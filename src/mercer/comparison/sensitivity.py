@@ -4,7 +4,7 @@ import numpy as np
 
 from mercer.comparison.excerpt import Excerpt
 from mercer.comparison.student import student_quantile
-from mercer.data.sample import Pair
+from mercer.data.sample import Dataset
 from mercer.inputs import Floats
 
 POWER = 0.8
@@ -14,20 +14,20 @@ FEWEST_UNITS = 5
 LOOKS, LOOKS_PER_COLUMN = 1.5, 4.0
 
 
-def detectable_shift(pair: Pair, x: Excerpt, y: Excerpt, alpha: float) -> float | None:
+def detectable_shift(data: Dataset, x: Excerpt, y: Excerpt, alpha: float) -> float | None:
     """The shift in a typical numeric column, in standard deviations, found 80% of the time."""
-    numeric = np.array([column.kind not in ("category", "boolean") for column in pair.columns])
+    numeric = np.array([column.kind not in ("category", "boolean") for column in data.columns])
     known = np.array([np.mean(side.values == side.values, axis=0) for side in (x, y)])
     pooled = np.concatenate([x.values, y.values])
     usable = numeric & known.all(0) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))
-    units, freedom = np.array([len(pair.x), len(pair.y)]), len(pair.x) + len(pair.y) - 2
+    units, freedom = np.array(data.sizes), sum(data.sizes) - 2
     errors = np.sqrt((1 / (known[:, usable] * units[:, None])).sum(0))
-    if pair.group_sizes is not None:
+    if data.group_sizes is not None:
         errors *= error_inflation(x, y)[usable]
-        units, freedom = np.count_nonzero(pair.group_sizes, axis=1), pair.group_sizes.shape[1] - 2
+        units, freedom = np.count_nonzero(data.group_sizes, axis=1), data.group_sizes.shape[1] - 2
     if not usable.any() or units.min() < FEWEST_UNITS:
         return None
-    looks = LOOKS + LOOKS_PER_COLUMN * len(pair.columns)
+    looks = LOOKS + LOOKS_PER_COLUMN * len(data.columns)
     needed = student_quantile(1 - alpha / looks / 2, freedom) + student_quantile(POWER, freedom)
     return float(needed * np.median(errors))
 

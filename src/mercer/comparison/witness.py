@@ -12,17 +12,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.engine.parallel import run
-from mercer.inference.adaptive.features import Features
-from mercer.inference.adaptive.spectral import RIDGES
 from mercer.inputs import Floats, Integers
+from mercer.runtime.threads import run
+from mercer.sketch.kernel import RIDGES, WholeRows
+from mercer.sketch.moments import Correlations, Summaries
+from mercer.sketch.ranks import Margins
+from mercer.sketch.sketch import FeatureSet
 
 FOLDS = 5
 TERMS = (1, 3, 8, 24, 72)
 TERM_RIDGE = 0.03
 BLOCK_CELLS = 1 << 14
 
-Reader = Callable[[Features, Floats, Floats], Floats]
+Reader = Callable[[FeatureSet, Floats, Floats], Floats]
 """Rows × features, from rows as they are and as scaled points."""
 
 
@@ -30,7 +32,7 @@ Reader = Callable[[Features, Floats, Floats], Floats]
 class Witness:
     """A weighted sum of features, with mean 0 and variance 1 in the rows that it was fitted to."""
 
-    features: Features
+    features: FeatureSet
     parts: list[tuple[Reader, Floats]]
     centre: float
 
@@ -54,7 +56,7 @@ class _Candidate(NamedTuple):
 
 
 def fit_witness(
-    features: Features, values: Floats, in_x: NDArray[np.bool_], folds: Integers
+    features: FeatureSet, values: Floats, in_x: NDArray[np.bool_], folds: Integers
 ) -> Witness:
     """The witness whose means in x and in y are farthest apart on the folds left out."""
     contrasts = _contrasts(in_x, folds)
@@ -86,7 +88,7 @@ def _contrasts(in_x: NDArray[np.bool_], folds: Integers) -> Floats:
 
 
 def _candidates(
-    features: Features, values: Floats, contrasts: Floats, mass: Floats
+    features: FeatureSet, values: Floats, contrasts: Floats, mass: Floats
 ) -> Iterator[_Candidate]:
     points = features.scaling(values)
     readers: list[Reader] = [_points, _columns, _products]
@@ -95,10 +97,12 @@ def _candidates(
         weights = table.T @ contrasts
         yield _Candidate([(read, weights)], table @ weights)
     yield from _strongest_terms(tables, contrasts, mass)
-    for rung, table in enumerate(features.kernels.components(points)):
+    for rung, table in enumerate(features[WholeRows].kernels.components(points)):
         gaps = table.T @ contrasts
         for ridge in RIDGES:
-            weights = (features.kernels.spectra[rung].weights(ridge)[:, None] * gaps).astype("f4")
+            weights = (
+                features[WholeRows].kernels.spectra[rung].weights(ridge)[:, None] * gaps
+            ).astype("f4")
             yield _Candidate([(partial(_components, rung), weights)], table @ weights)
 
 
@@ -128,26 +132,25 @@ def _strongest_terms(
         yield _Candidate(parts, scores + centres @ weights)
 
 
-def _points(features: Features, values: Floats, points: Floats) -> Floats:
+def _points(features: FeatureSet, values: Floats, points: Floats) -> Floats:
     return points
 
 
-def whitened(features: Features, values: Floats, points: Floats) -> Floats:
+def whitened(features: FeatureSet, values: Floats, points: Floats) -> Floats:
     """The rows' principal components, each of variance 1."""
-    return (points - features.summaries.centre) @ features.summaries.whitening
+    return (points - features[Summaries].centre) @ features[Summaries].whitening
 
 
-def _columns(features: Features, values: Floats, points: Floats) -> Floats:
+def _columns(features: FeatureSet, values: Floats, points: Floats) -> Floats:
     smooth = int(np.clip(256 // values.shape[1], 2, 8))
-    return features.columns.features(values, smooth).reshape(len(values), -1)
+    return features[Margins].histograms.features(values, smooth).reshape(len(values), -1)
 
 
-def _products(features: Features, values: Floats, points: Floats) -> Floats:
-    return features.products(points)
+def _products(features: FeatureSet, values: Floats, points: Floats) -> Floats:
+    return features[Correlations](points)
 
 
-def _components(rung: int, features: Features, values: Floats, points: Floats) -> Floats:
-    [table] = replace(features.kernels, spectra=(features.kernels.spectra[rung],)).components(
-        points
-    )
+def _components(rung: int, features: FeatureSet, values: Floats, points: Floats) -> Floats:
+    kernels = features[WholeRows].kernels
+    [table] = replace(kernels, spectra=(kernels.spectra[rung],)).components(points)
     return table

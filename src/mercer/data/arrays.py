@@ -1,16 +1,27 @@
-"""Arrays as samples. A memory-mapped array is only ever touched a batch at a time."""
+"""Arrays and tensors as samples. A memory-mapped array is touched a batch at a time."""
 
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.data.sample import Batch, Sample, batch_rows
-from mercer.engine.parallel import run
-from mercer.inputs import EXACT, Data, Floats, Integers, check_finite, is_table
+from mercer.data.sample import Batch, Dataset, Sample
+from mercer.inputs import (
+    EXACT,
+    Floats,
+    Integers,
+    as_matrix,
+    check_finite,
+    check_same_width,
+    float_width,
+)
+from mercer.readers.paths import is_path, load_array
+from mercer.readers.selection import Selection, find_keys
+from mercer.runtime.threads import batch_rows, run
+from mercer.schema.schema import Column, Schema
 
 T = TypeVar("T")
 
@@ -32,19 +43,16 @@ class ArraySample(Sample):
         return len(self.rows)
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
-        step = batch_rows(len(self.kept) if self.kept else self.rows.shape[1])
-
-        def apply(start: int) -> T:
-            span = slice(start, start + step)
+        def apply(span: slice) -> T:
             groups = None if self.groups is None else self.groups[span]
-            return function(Batch(start, self._floats(span), groups))
+            return function(Batch(span.start, self._floats(span), groups))
 
-        starts = range(0, len(self), step)
-        return run(apply, starts) if len(starts) > 1 else map(apply, starts)
+        spans = _spans(len(self), len(self.kept) if self.kept else self.rows.shape[1])
+        return run(apply, spans) if len(spans) > 1 else map(apply, spans)
 
     def take(self, positions: Integers) -> Floats:
         if _mapping(self.rows) is None:
-            return np.asarray(self._floats(positions))
+            return self._floats(positions)
         few = np.array_split(positions, 1 + len(positions) // ROWS_PER_TAKE)
         return np.concatenate([self._floats(some) for some in few])
 
@@ -73,12 +81,78 @@ class ArraySample(Sample):
             mapping.madvise(mmap.MADV_DONTNEED)
         rows = self.rows[chosen]
         rows = rows[:, self.kept] if self.kept else rows
-        return np.ascontiguousarray(rows, self.dtype, like=rows)
+        return np.ascontiguousarray(rows, self.dtype)
 
 
-def is_frame(data: Data) -> bool:
-    """Whether `data` is a table or one column of a table, in which a blank is a value."""
-    return is_table(data) or hasattr(data, "to_frame") or hasattr(data, "null_count")
+@dataclass(frozen=True, eq=False)
+class TensorSample(Sample):
+    """Rows on an accelerator. Batches stay there as tensors, and `take` copies to the host."""
+
+    name: str
+    rows: Any
+    groups: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+        from mercer.engine.torch.devices import without_autocast
+
+        for span in _spans(len(self), self.rows.shape[1]):
+            groups = None if self.groups is None else self.groups[span]
+            with without_autocast(self.rows):
+                result = function(Batch(span.start, self.rows[span], groups))
+            yield result
+
+    def take(self, positions: Integers) -> Floats:
+        from mercer.engine.torch import devices
+
+        return devices.to_host(self.rows[positions])
+
+
+def open_arrays(inputs: Sequence[tuple[str, Any]], selection: Selection) -> Dataset | None:
+    """Named arrays or .npy files, whose columns are called "0", "1" and so on.
+
+    None if floats would lose digits of the rows, which must then be read as a table's are.
+    """
+    names = [str(data) if is_path(data) else name for name, data in inputs]
+    arrays = [load_array(data) if is_path(data) else as_matrix(data, name) for name, data in inputs]
+    check_same_width(dict(zip(names, arrays, strict=True)))
+    every = {str(place): str(place) for place in range(arrays[0].shape[1])}
+    wanted = every if selection.columns is None else find_keys(every, selection.columns, "columns")
+    ignored = find_keys(every, selection.ignore, "ignore")
+    keys = [key for key in wanted if key not in ignored]
+    if not keys:
+        raise ValueError("no column is left to read")
+    kept = None if keys == list(every) else list(map(int, keys))
+    dtype = np.result_type(*map(float_width, arrays))
+    samples = [
+        ArraySample(name, array, dtype, kept=kept, first_row=int(is_path(data)))
+        for name, array, (_, data) in zip(names, arrays, inputs, strict=True)
+    ]
+    for sample in samples:
+        sample.check_finite()
+    return None if any(one.has_long_integers() for one in samples) else _dataset(samples, keys)
+
+
+def open_tensors(inputs: Sequence[tuple[str, Any]]) -> Dataset:
+    """Named tensors, left on their device."""
+    from mercer.engine.torch.inputs import as_tensors, refuse_non_finite
+
+    tensors = dict(zip(dict(inputs), as_tensors(**dict(inputs)), strict=True))
+    check_same_width(tensors)
+    refuse_non_finite(**{name: rows for name, rows in tensors.items() if not rows.isfinite().all()})
+    samples = [TensorSample(name, rows.detach()) for name, rows in tensors.items()]
+    return _dataset(samples, map(str, range(samples[0].rows.shape[1])))
+
+
+def _dataset(samples: Sequence[Sample], names: Iterable[str]) -> Dataset:
+    return Dataset(tuple(samples), Schema(tuple(map(Column, names))), ((),) * len(samples))
+
+
+def _spans(rows: int, width: int) -> list[slice]:
+    step = batch_rows(width)
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def _mapping(array: Any) -> mmap.mmap | None:

@@ -1,25 +1,128 @@
-"""Samples whose rows stay with Dask's workers. Each shard is read there as an ordinary sample."""
+"""Samples whose rows stay with Dask's workers. Each shard is read there as an ordinary sample.
+
+A shard is a partition, a file, or some of a file's row groups.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from mercer.data import lazy
-from mercer.data.arrays import ArraySample
-from mercer.data.choice import Choice
-from mercer.data.pair import array_samples
-from mercer.data.paths import SharedPath, load_array
-from mercer.data.sample import Batch, Column, Sample
-from mercer.data.shards import ShardedSource, open_shard
+from mercer.data.arrays import ArraySample, open_arrays
+from mercer.data.sample import Batch, Dataset, Sample
 from mercer.data.stream import TableSample
-from mercer.engine.cluster import joined, map_on_workers, reduce_on_workers
-from mercer.inputs import Data, Floats, Integers, as_matrix, check_digits, check_finite, is_dask
+from mercer.inputs import (
+    Data,
+    Floats,
+    Integers,
+    as_matrix,
+    check_digits,
+    check_finite,
+    is_dask,
+    is_frame,
+)
+from mercer.readers.formats import ParquetPart
+from mercer.readers.parts import Part, Piece
+from mercer.readers.paths import SharedPath, find_files, is_path, load_array
+from mercer.readers.selection import Selection
+from mercer.readers.source import (
+    Source,
+    check_same_columns,
+    memory_part,
+    naming,
+    open_file,
+    open_source,
+)
+from mercer.runtime.cluster import joined, map_on_workers, reduce_on_workers
 
 T = TypeVar("T")
+
+Shard: TypeAlias = tuple[Any, ...]
+"""A function that gives a part, and then its arguments, which may be `Delayed`."""
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedSource(Source):
+    """Here `parts` give names and metadata alone. The rows are in `shards`."""
+
+    def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
+        raise TypeError(f"{self.name} is read by Dask's workers alone")
+
+    def reduce(self, function: Callable[[Source], T], combine: Callable[[Iterable[T]], T]) -> T:
+        shards = self.shards or ()
+        return reduce_on_workers(partial(_apply, function, self.empty), shards, combine)
+
+    @property
+    def empty(self) -> Source:
+        """What a worker needs to know of this source."""
+        return Source(self.name, [], self.names, where=self.where, aliases=self.aliases)
+
+
+def open_shards(data: Data, name: str) -> ShardedSource:
+    """A Dask collection, or a path that the workers see too, as a source."""
+    source = open_source(lazy.stand_in(data), name)
+    shards: list[Shard]
+    if is_path(data):
+        files = zip(find_files(data), source.parts, strict=True)
+        shards = [
+            (partial(_file_part, file.absolute(), _constants(part), row_groups),)
+            for file, part in files
+            for row_groups in (_runs(part) if isinstance(part, ParquetPart) else [None])
+        ]
+    else:
+        partitions = (
+            data.to_delayed()
+            if is_frame(data)
+            else lazy.lazy_matrix(data, name).to_delayed().ravel()
+        )
+        shards = [
+            (partial(_partition, source.parts[0], f"partition {index} of {name}"), partition)
+            for index, partition in enumerate(partitions)
+        ]
+    return ShardedSource(**vars(replace(source, shards=shards)))
+
+
+def open_shard(empty: Source, open_part: Callable[..., Part], *arguments: Any) -> Source:
+    """On a worker, one shard as a source. Its rows are numbered from 0."""
+    return replace(empty, parts=[open_part(*arguments)])
+
+
+def _runs(part: ParquetPart) -> list[list[int]]:
+    """The file's row groups, in runs of about a block's size."""
+    sizes = [part.metadata.row_group(group).num_rows for group in part.row_groups]
+    runs = (np.cumsum(sizes) - sizes) // lazy.block_rows(len(part.names))
+    return [list(groups) for _, groups in groupby(part.row_groups, runs.__getitem__)] or [[]]
+
+
+def _constants(part: Part) -> dict[str, str]:
+    return {part.names[key]: value for key, value in part.constants.items()}
+
+
+def _file_part(path: Path, constants: dict[str, str], row_groups: list[int] | None) -> Part:
+    if not path.is_file():
+        raise ValueError(f"a worker cannot see {path}; every machine needs it under that path")
+    part = open_file(path, keep=False)
+    for column, value in constants.items():
+        part.add_constant(column, value)
+    if isinstance(part, ParquetPart) and row_groups is not None:
+        with naming(part.name):
+            part.narrow(row_groups)
+    return part
+
+
+def _partition(expected: Part, name: str, rows: Data) -> Part:
+    part = memory_part(rows, name)
+    check_same_columns(part, expected)
+    return part
+
+
+def _apply(function: Callable[[Source], T], empty: Source, *shard: Any) -> T:
+    return function(open_shard(empty, *shard))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,34 +189,33 @@ class ClusterSample(Sample):
         return map_on_workers(lambda own, *place: function(opener(*place), own), tasks)
 
 
-def cluster_arrays(
-    inputs: Sequence[tuple[str, Data]], choice: Choice
-) -> tuple[list[Any], tuple[Column, ...]]:
-    """`array_samples`, where Dask arrays and shared files are left to the workers."""
+def open_spread_arrays(inputs: Sequence[tuple[str, Data]], selection: Selection) -> Dataset | None:
+    """`open_arrays`, where Dask arrays and shared files are left to the workers."""
     stand_ins = [
         (str(data), load_array(data)[:0])
         if isinstance(data, SharedPath)
         else (name, lazy.stand_in(data))
         for name, data in inputs
     ]
-    samples, columns = array_samples(stand_ins, choice)
-    return [_spread(one, data) for one, (_, data) in zip(samples, inputs, strict=True)], columns
+    if (empty := open_arrays(stand_ins, selection)) is None:
+        return None
+    samples = (_spread(one, data) for one, (_, data) in zip(empty.samples, inputs, strict=True))
+    return replace(empty, samples=tuple(samples))
 
 
 def cluster_table(sample: TableSample, lengths: Sequence[int]) -> ClusterSample:
     """A sample of a `ShardedSource`, whose shards have `lengths` rows, left to the workers."""
     source = sample.source
     assert isinstance(source, ShardedSource)
-    labels = sample.groups if isinstance(sample.groups, np.ndarray) else None
-    empty = replace(sample, source=source.empty, groups=sample.groups if labels is None else None)
     has_gaps = bool(source.where) or any(part.rows is None for part in source.parts)
-    opener = partial(_open_table, empty)
+    opener = partial(_open_table, replace(sample, source=source.empty))
     return ClusterSample(
-        sample.name, opener, source.shards, lengths, labels, source.first_row, has_gaps
+        sample.name, opener, source.shards or (), lengths, None, source.first_row, has_gaps
     )
 
 
-def _spread(empty: ArraySample, data: Data) -> Sample:
+def _spread(empty: Sample, data: Data) -> Sample:
+    assert isinstance(empty, ArraySample)
     if is_dask(data):
         matrix = lazy.lazy_matrix(data, empty.name)
         lengths = [length for length in matrix.chunks[0] if length]

@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mercer.data.arrays import ArraySample, is_frame
-from mercer.data.buffers import Array, Records, is_text
-from mercer.data.cells import read_cell
-from mercer.data.columns import TICKS, distinct_labels
-from mercer.data.containers import is_tabular
-from mercer.data.encoder import Rule
-from mercer.data.parts import FramePart
-from mercer.data.paths import is_path
+from mercer.data.arrays import ArraySample
 from mercer.data.sample import Sample
 from mercer.data.stream import TableSample
-from mercer.inputs import EXACT, Data, Floats, is_table
+from mercer.inputs import EXACT, Data, Floats, is_frame, is_table
+from mercer.readers.arrow import Array, Records, is_text
+from mercer.readers.cells import read_cell
+from mercer.readers.containers import is_tabular
+from mercer.readers.parse import TICKS, distinct_labels
+from mercer.readers.parts import FramePart
+from mercer.readers.paths import is_path
+from mercer.schema.rules import Rule
 
 FORMAT_VERSION = 1
 STAND_IN = "synthetic-"
@@ -178,12 +178,12 @@ def find_form(data: Data, sample: Sample, values: Floats) -> Form:
 
 def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
     part = sample.source.parts[0]
-    first, _ = next(sample.source.pieces(sample.encoder.keys))
+    first, _ = next(sample.source.pieces([rule.key for rule in sample.schema.rules]))
     fields, arrays, schema, originals = [], [], [], {}
     if hasattr(data, "iloc"):
         each = data.items() if is_table(data) else [(data.to_frame().columns[0], data)]
         originals = {str(label): series for label, series in each}
-    for rule, column in zip(sample.encoder.rules, values.T, strict=True):
+    for rule, column in zip(sample.schema.rules, values.T, strict=True):
         array, filled = first[rule.key], column[~np.isnan(column)]
         words = rule.column.levels or (_boolean_words(rule) if is_text(array) else ())
         whole = not rule.column.finite and bool((filled % 1 == 0).all())

@@ -1,38 +1,21 @@
-"""What the adaptive tests read: rows of numbers, in batches, and what each column means."""
+"""A Dataset of k samples. A sample is rows of numbers, which are read in batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from functools import cached_property
+from typing import Literal, TypeVar
+
+import numpy as np
 
 from mercer.inputs import Floats, Integers
+from mercer.schema.schema import Column, Schema
+from mercer.schema.schema import SetAside as SetAside  # where pickled generators look for it
 
-Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
 T = TypeVar("T")
 
-BATCH_ROWS = 1 << 15
-BATCH_CELLS = 1 << 21
-
-
-def batch_rows(width: int) -> int:
-    """How many rows a batch has. It depends on the number of columns alone, so results repeat."""
-    return max(64, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
-
-
-@dataclass(frozen=True)
-class Column:
-    """One column's meaning. Booleans are 0 and 1, and categories index `levels`.
-
-    Durations are seconds, and timestamps seconds since 1970.
-    """
-
-    name: str
-    kind: Kind = "number"
-    levels: tuple[str, ...] = ()
-    finite: tuple[float, float] | None = None
-    """Values outside this range stand for the infinities."""
-    origin: int = 0
-    """Whole numbers too long for a float are counted from here."""
+PILOT_ROWS, FEWEST_PILOT_ROWS = 1 << 14, 1 << 10
+PILOT_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +51,10 @@ class Sample(ABC):
     def take(self, positions: Integers) -> Floats:
         """The rows at `positions`, which ascend."""
 
+    def load(self) -> Batch:
+        """Every row, in memory."""
+        return Batch(0, self.take(np.arange(len(self))))
+
     def row_numbers(self, positions: Integers) -> Integers:
         """Where the rows at ascending `positions` are in the source.
 
@@ -76,39 +63,60 @@ class Sample(ABC):
         return positions
 
     def times(self, name: str, positions: Integers) -> Floats:
-        """A column of `Remarks.timestamps` at ascending `positions`, in seconds since 1970."""
+        """A column of `Schema.timestamps` at ascending `positions`, in seconds since 1970."""
         raise KeyError(name)
 
 
-@dataclass(frozen=True)
-class SetAside:
-    """A column that is left out, and why, as in "an identifier"."""
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Samples with the same columns, as `open_data` gives them."""
 
-    name: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Remarks:
-    """What was decided while reading, for a report to pass on."""
-
-    set_aside: tuple[SetAside, ...] = ()
-    only_in_x: tuple[str, ...] = ()
-    only_in_y: tuple[str, ...] = ()
-    timestamps: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Two samples with the same columns.
-
-    `group_sizes` is None for independent rows. Otherwise it counts each group's rows in x and in
-    y (2 × groups), and every batch carries its rows' group numbers.
-    """
-
-    x: Sample
-    y: Sample
-    columns: tuple[Column, ...]
+    samples: tuple[Sample, ...]
+    schema: Schema
+    unmatched: tuple[tuple[str, ...], ...]
+    """For each sample, its columns that another sample lacks."""
     group_sizes: Integers | None = None
-    remarks: Remarks = Remarks()
+    """Samples × groups: each group's rows. Batches then carry their rows' group numbers."""
+    notes: tuple[str, ...] = ()
+    """What was decided while reading, for a report to pass on."""
+    unit: Literal["row", "image", "text"] = "row"
+    items: tuple[Sequence[str] | None, ...] = ()
+    """Where a row is the features of an image or a text: each sample's file names or texts."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.schema.columns
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each sample's number of rows."""
+        return [len(sample) for sample in self.samples]
+
+    @cached_property
+    def values(self) -> Floats:
+        """The pooled rows, in memory."""
+        parts = [sample.load().values for sample in self.samples]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def pilot(self, rng: np.random.Generator) -> Floats:
+        """Some of the pooled rows in random order, so that any first few are a uniform draw too."""
+        positions = pilot_positions(sum(self.sizes), len(self.columns), rng)
+        order = np.argsort(positions)
+        pilot = np.empty((len(positions), len(self.columns)))
+        start = 0
+        for sample in self.samples:
+            own = order[slice(*np.searchsorted(positions[order], [start, start + len(sample)]))]
+            if len(own):
+                pilot[own] = sample.take(positions[own] - start)
+            start += len(sample)
+        return pilot
+
+
+def pilot_positions(rows: int, width: int, rng: np.random.Generator) -> Integers:
+    """Which of so many rows make a pilot, in random order."""
+    return rng.choice(rows, min(rows, pilot_rows(width)), replace=False)
+
+
+def pilot_rows(width: int) -> int:
+    """The most rows that a pilot of this many columns has."""
+    return min(PILOT_ROWS, max(FEWEST_PILOT_ROWS, PILOT_CELLS // width))

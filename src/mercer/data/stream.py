@@ -1,19 +1,20 @@
 """A table as a sample. One that is small is encoded once; a large one on every pass."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from mercer.data.arrays import ArraySample
-from mercer.data.encoder import Encoder, Rule
-from mercer.data.grouping import Grouping
-from mercer.data.parts import Piece
-from mercer.data.sample import Batch, Sample, batch_rows
-from mercer.data.source import Source, taken
-from mercer.engine.parallel import run
+from mercer.data.sample import Batch, Sample
 from mercer.inputs import Floats, Integers
+from mercer.readers.parts import Piece
+from mercer.readers.source import Source, taken
+from mercer.runtime.threads import batch_rows, run
+from mercer.schema.groups import Grouping
+from mercer.schema.rules import Rule, encode
+from mercer.schema.schema import Schema
 
 T = TypeVar("T")
 
@@ -27,19 +28,20 @@ class TableSample(Sample):
 
     name: str
     source: Source
-    encoder: Encoder
+    schema: Schema
     rows: int
     groups: Grouping | Integers | None = None
-    clocks: dict[str, Rule] = field(default_factory=dict)
-    loaded: ArraySample | None = None
+    loaded: Batch | None = None
 
     def __len__(self) -> int:
         return self.rows
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self.loaded is not None:
-            return self.loaded.map(function)
-        step = batch_rows(len(self.encoder.rules))
+            values = self.loaded.values
+            groups = self.groups if isinstance(self.groups, np.ndarray) else self.loaded.groups
+            return ArraySample(self.name, values, values.dtype, groups).map(function)
+        step = batch_rows(len(self.schema.rules))
         return run(
             lambda task: function(self._batch(*task)),
             self._tasks(step),
@@ -48,20 +50,21 @@ class TableSample(Sample):
 
     def take(self, positions: Integers) -> Floats:
         if self.loaded is not None:
-            return self.loaded.take(positions)
-        return self._encoded(self.encoder, positions)
+            return self.loaded.values[positions]
+        return self._encoded(self.schema.rules, positions)
 
     def times(self, name: str, positions: Integers) -> Floats:
-        return self._encoded(Encoder((self.clocks[name],)), positions)[:, 0]
+        return self._encoded([self.schema.timestamps[name]], positions)[:, 0]
 
     def row_numbers(self, positions: Integers) -> Integers:
         if self.source.where is None and all(part.rows is not None for part in self.source.parts):
             return positions + self.source.first_row
         return np.concatenate([positions[:0], *(rows for _, rows in self._at([], positions))])
 
-    def load(self) -> ArraySample:
-        """Every row, in memory."""
-        values = np.empty((self.rows, len(self.encoder.rules)))
+    def load(self) -> Batch:
+        if self.loaded is not None:
+            return self.loaded
+        values = np.empty((self.rows, len(self.schema.rules)))
         groups = None if self.groups is None else np.empty(self.rows, np.int64)
 
         def store(batch: Batch) -> None:
@@ -72,14 +75,14 @@ class TableSample(Sample):
 
         for _ in self.map(store):
             pass
-        return ArraySample(self.name, values, values.dtype, groups)
+        return Batch(0, values, groups)
 
     def _tasks(self, step: int) -> Iterator[tuple[int, list[Piece]]]:
         """Pieces cut to make batches of `step` rows, so that results do not depend on the parts."""
         grouped = [self.groups.key] if isinstance(self.groups, Grouping) else []
         pending: list[Piece] = []
         end = 0
-        for columns, rows in self.source.pieces([*self.encoder.keys, *grouped]):
+        for columns, rows in self.source.pieces([rule.key for rule in self.schema.rules] + grouped):
             done = 0
             while done < len(rows) and end < self.rows:
                 span = slice(done, min(done + step - end % step, len(rows)))
@@ -95,8 +98,8 @@ class TableSample(Sample):
             )
 
     def _batch(self, start: int, pieces: list[Piece]) -> Batch:
-        values = np.empty((sum(len(rows) for _, rows in pieces), len(self.encoder.rules)))
-        np.concatenate([self.encoder(columns) for columns, _ in pieces], out=values)
+        values = np.empty((sum(len(rows) for _, rows in pieces), len(self.schema.rules)))
+        np.concatenate([encode(self.schema.rules, columns) for columns, _ in pieces], out=values)
         if isinstance(self.groups, Grouping):
             return Batch(
                 start, values, np.concatenate([self.groups(columns) for columns, _ in pieces])
@@ -105,9 +108,10 @@ class TableSample(Sample):
             start, values, None if self.groups is None else self.groups[start : start + len(values)]
         )
 
-    def _encoded(self, encoder: Encoder, positions: Integers) -> Floats:
-        found = [encoder(columns) for columns, _ in self._at(encoder.keys, positions)]
-        return np.ascontiguousarray(np.concatenate([np.empty((0, len(encoder.rules))), *found]))
+    def _encoded(self, rules: Sequence[Rule], positions: Integers) -> Floats:
+        keys = [rule.key for rule in rules]
+        found = [encode(rules, columns) for columns, _ in self._at(keys, positions)]
+        return np.ascontiguousarray(np.concatenate([np.empty((0, len(rules))), *found]))
 
     def _at(self, keys: Sequence[str], positions: Integers) -> Iterator[Piece]:
         start = 0

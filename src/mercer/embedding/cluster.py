@@ -11,11 +11,11 @@ import numpy as np
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_samples
 from mercer.embedding.mmd import mmd2_from_sums
 from mercer.embedding.prepare import centred
-from mercer.engine.cluster import reduce_on_workers, total
 from mercer.engine.reductions import product, sample_sums
 from mercer.inputs import Data, Floats
 from mercer.kernels.bandwidth import EXACT_ROWS, even_ranks, heights
 from mercer.kernels.base import Kernel
+from mercer.runtime.cluster import reduce_on_workers, total
 
 # Enough blocks to keep a large cluster busy, unless their pairs would be too quick to schedule.
 BLOCKS, PAIR_COST = 128, 1 << 33

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mercer.embedding.prepare import fit, prepare_rows
-from mercer.engine.paired import PairedSums, Side, paired_sums
+from mercer.engine.products import PairedSums, Side, paired_sums
 from mercer.inputs import Data, Floats, as_rows, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default

@@ -9,7 +9,6 @@ import numpy as np
 
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import centred, fit
-from mercer.engine.progress import with_progress
 from mercer.engine.reductions import diagonal, product
 from mercer.engine.tiles import Gram
 from mercer.inputs import (
@@ -26,8 +25,9 @@ from mercer.inputs import (
     first_column_names,
 )
 from mercer.kernels.base import Kernel, KernelLike, check_values
-from mercer.kernels.dense import EVERY
+from mercer.kernels.distances import EVERY
 from mercer.kernels.formulas import kernel_or_default
+from mercer.runtime.progress import with_progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 
 from mercer.embedding.prepare import prepare
-from mercer.engine.parallel import run
 from mercer.engine.reductions import diagonal, sample_sums
 from mercer.inputs import Data, Floats, Integers, check_choice, is_dask, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
+from mercer.runtime.threads import run
 
 Estimator = Literal["unbiased", "biased", "linear"]
 

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from mercer.engine.parallel import run
 from mercer.engine.reductions import matrix
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
+from mercer.runtime.threads import run
 
 BLOCK_ROWS, TILE_LANDMARKS = 2048, 128
 # A row whose features lie this close to the others' span, in squared distance, adds nothing.

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Data, Floats, as_samples
 from mercer.kernels.bandwidth import EXACT_ROWS, is_measurable, pool
 from mercer.kernels.base import Kernel, KernelLike
-from mercer.kernels.dense import Measured, far_offset
+from mercer.kernels.distances import Measured, far_offset
 from mercer.kernels.formulas import MultiScale, Radial, kernel_or_default
 from mercer.kernels.lookup import Lookup
+from mercer.runtime.threads import single_blas_thread
 
 WIDE_COLUMNS = 1024
 

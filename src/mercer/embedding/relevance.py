@@ -10,10 +10,10 @@ import numpy as np
 from scipy import linalg, optimize
 
 from mercer.embedding.smoother import as_shares
-from mercer.engine.parallel import single_blas_thread
 from mercer.engine.reductions import matrix
 from mercer.inputs import Floats
 from mercer.kernels.formulas import Gaussian
+from mercer.runtime.threads import single_blas_thread
 
 UNIT = Gaussian(1.0)
 JITTER = 1e-8

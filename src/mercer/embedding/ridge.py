@@ -14,12 +14,12 @@ from scipy import linalg
 
 from mercer.embedding.nystrom import Basis, Sums, solve_lower
 from mercer.embedding.smoother import RIDGES, Smoother, as_shares, spectrum
-from mercer.engine.parallel import single_blas_thread
 from mercer.engine.reductions import matrix, product
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import central_row, squared_norms
+from mercer.kernels.distances import central_row, squared_norms
 from mercer.kernels.formulas import Linear
+from mercer.runtime.threads import single_blas_thread
 
 Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""

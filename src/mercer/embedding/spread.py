@@ -8,7 +8,7 @@ from mercer.embedding.hsic import hsic_from_sums
 from mercer.engine.reductions import has_shortcut, margins, moments, row_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 
 # Past so many pairs, squaring all of them costs more than a second pass over a subsample.
 MOST_SQUARED = 1 << 22

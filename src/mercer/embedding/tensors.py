@@ -14,11 +14,10 @@ from torch import Tensor
 
 from mercer.embedding.hsic import FEWEST_ROWS, check_paired, hsic_values
 from mercer.embedding.mmd import linear_order, mmd2_from_sums
-from mercer.engine.tensors.contrast import Contrast
-from mercer.engine.tensors.devices import widest, without_autocast
-from mercer.engine.tensors.gram import Gram
-from mercer.engine.tensors.paired import paired_sums
-from mercer.engine.tensors.rows import as_tensors, gram_of, pool, refuse_non_finite
+from mercer.engine.torch.devices import widest, without_autocast
+from mercer.engine.torch.gram import Gram, paired_sums
+from mercer.engine.torch.inputs import as_tensors, gram_of, pool, refuse_non_finite
+from mercer.engine.torch.mmd import Contrast
 from mercer.inputs import Data, Integers
 from mercer.kernels.base import Kernel, check_values
 from mercer.kernels.vocabulary import Array

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mercer.engine.cluster import total
-from mercer.engine.parallel import run
 from mercer.inputs import Floats, is_on_device
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import row_codes, squared_norms
+from mercer.kernels.distances import row_codes, squared_norms
 from mercer.kernels.formulas import Delta, Linear
+from mercer.runtime.cluster import total
+from mercer.runtime.threads import run
 
 # Fewer pairs are compared sooner than SciPy is imported.
 COUNT_FROM = 1 << 25

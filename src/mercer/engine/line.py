@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.engine.parallel import run
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, Laplace
+from mercer.runtime.threads import run
 
 # A step along the sorted column costs about as much as this many pairs in a tile.
 STEP_COST = 64

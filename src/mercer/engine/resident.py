@@ -1,7 +1,7 @@
 """Which inputs of a test stay on their accelerator."""
 
 from mercer.engine import line
-from mercer.engine.trace import trace
+from mercer.engine.jit.trace import trace
 from mercer.inputs import Data, is_tensor
 from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import kernel_or_default
@@ -10,12 +10,17 @@ from mercer.kernels.formulas import kernel_or_default
 HOSTS = ("cpu",)
 
 
+def on_accelerator(*samples: Data) -> bool:
+    """Whether every sample is a tensor on a device that NumPy cannot read."""
+    return all(is_tensor(one) and one.device.type not in HOSTS for one in samples)
+
+
 def kept_on_device(*samples: Data, kernel: KernelLike | None = None) -> list[Data]:
     """Tensors on an accelerator as arrays that compute there. Other samples stay as they are."""
-    if not all(is_tensor(one) and one.device.type not in HOSTS for one in samples):
+    if not on_accelerator(*samples):
         return list(samples)
-    from mercer.engine.tensors.array import DeviceArray
-    from mercer.engine.tensors.rows import as_tensors
+    from mercer.engine.torch.array import DeviceArray
+    from mercer.engine.torch.inputs import as_tensors
 
     rows = as_tensors(**dict(zip("xy", samples, strict=False)))
     arrays = [DeviceArray(one.detach()) for one in rows]

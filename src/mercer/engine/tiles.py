@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mercer.engine.parallel import run
-from mercer.engine.trace import trace
+from mercer.engine.jit.trace import trace
 from mercer.inputs import Floats, Integers, is_on_device
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import Block, Geometry
+from mercer.kernels.distances import Block, Geometry
+from mercer.runtime.threads import run
 
 if TYPE_CHECKING:
-    from mercer.engine.compiled import Program
+    from mercer.engine.jit.compile import Program
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Gram:
         self._pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
         self._on_device: Callable[[slice, slice], Any] | None = None
         if is_on_device(x):
-            from mercer.engine.tensors.array import device_tiles
+            from mercer.engine.torch.array import device_tiles
 
             self._on_device = device_tiles(kernel, self.x)  # type: ignore[arg-type]
         elif self._pairs * self.x.shape[1] >= COMPILE_FROM:
@@ -123,7 +123,7 @@ class Gram:
         # NumPy has no quick L1 distance, so there the columns count as work.
         slow_columns = self.x.shape[1] if record and "l1_distance" in record.facts else 0
         if self._pairs * max(1, slow_columns // 2) >= COMPILE_FROM:
-            from mercer.engine.compiled import CompiledGeometry, Program
+            from mercer.engine.jit.compile import CompiledGeometry, Program
 
             self._geometry = CompiledGeometry(self.x, self.y, self.kernel.resolution)
             self._program = Program(record, self._geometry) if record else None

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 
-from mercer.engine.cache_folder import cache_folder
 from mercer.features.files import Model
 from mercer.inputs import Floats
+from mercer.storage import cache_folder
 
 # Raise this whenever the same item and model would give other features, or be stored otherwise.
 CACHE_VERSION = 2

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mercer.data.outputs import replacing
+from mercer.storage import replacing
 
 FORMAT_VERSION = 1
 

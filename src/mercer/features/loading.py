@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mercer.engine.parallel import run
 from mercer.features.cache import fetch, key_of, store
 from mercer.features.files import Features, Location, Model, common_model, read_features
 from mercer.features.models import DEFAULT_MODELS, Checkpoint, find_model
 from mercer.features.sources import Source, open_source
 from mercer.inputs import Floats, check_count
+from mercer.runtime.threads import run
 
 if TYPE_CHECKING:
     from mercer.features.encoders import Encoder

@@ -142,7 +142,7 @@ def _is_prose(path: Path) -> bool:
 
 def _head(path: Path) -> tuple[str, str]:
     # Imported late, as only text files need it.
-    from mercer.data.decoding import HEAD_BYTES, decode
+    from mercer.readers.decoding import HEAD_BYTES, decode
 
     with path.open("rb") as file:
         return decode(file.read(HEAD_BYTES), path)

@@ -21,6 +21,6 @@ def register_causal_learn(name: str = "mercer") -> None:
         from causallearn.utils.cit import register_ci_test
     except ImportError as error:
         raise ImportError("this needs causal-learn: pip install --upgrade causal-learn") from error
-    from mercer.inference.paired.search import MercerTest
+    from mercer.inference.search import MercerTest
 
     register_ci_test(name, MercerTest)

@@ -8,21 +8,21 @@ import numpy as np
 
 from mercer.embedding.hsic import estimates, is_constant, prepare_paired
 from mercer.embedding.spread import u_centred
-from mercer.engine.paired import Centred, on_a_line, paired_sums, sums_by_bins
-from mercer.engine.parallel import run
+from mercer.engine.products import Centred, on_a_line, paired_sums, sums_by_bins
 from mercer.engine.reductions import matrix
 from mercer.engine.resident import kept_on_device
-from mercer.inference.permutation import check_bins, check_resamples, permutation_pvalue
 from mercer.inference.result import Result
-from mercer.inference.tails import gamma_tail
 from mercer.inputs import Data, Floats, Integers, Seed, as_generator, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.lookup import source_of
+from mercer.resampling.designs import check_bins, pairing_bins
+from mercer.resampling.draws import check_resamples, permutations
+from mercer.resampling.pvalues import gamma_tail, permutation_pvalue
+from mercer.runtime.threads import run
 
-# With b bins, a pair of rows costs b² multiplications, and 1 / b of the rows' evidence is lost.
-FEWEST_BINS, MOST_BINS = 16, 32
-BINS_FROM = 200
 DENSE_ROWS = 3000
+# From here on, sorting a line for every permutation is quicker than one pass over its pairs.
+SORTED_FROM = 100_000
 SKEWNESS_ROWS = 512
 STRIP_ROWS = 128
 # Under so many rows, threads would spend their time waiting for each other.
@@ -88,27 +88,19 @@ def hsic_test(
         pvalue = float(gamma_tail(statistic / spread, _skewness(kernel_x, x, kernel_y, y)))
         return HSICResult(statistic, pvalue, None, null, *kernels)
 
-    count = _bin_count(bins, n, on_a_line(kernel_x, x, kernel_y, y))
+    is_sortable = n > SORTED_FROM and on_a_line(kernel_x, x, kernel_y, y)
+    count = pairing_bins(None if is_sortable and bins == "auto" else bins, n)
     if count == n:
         values = _permute_rows(kernel_x, x, kernel_y, y, n_resamples, generator)
     else:
-        orders = np.tile(np.arange(count, dtype=np.int16), (1 + n_resamples, 1))
-        generator.permuted(orders[1:], axis=1, out=orders[1:])
+        orders = np.vstack(
+            [permutations(None, 1, count), permutations(generator, n_resamples, count)]
+        )
         sums = sums_by_bins(Centred(kernel_x, x), Centred(kernel_y, y), n, count, orders)
         values = sums / (n * (n - 3))
     rounding = 1e-4 * spread + 1e-5 * abs(values[0])
     pvalue = permutation_pvalue(values[0], values[1:], rounding=rounding)
     return HSICResult(statistic, pvalue, values[1:], null, *kernels, n // count)
-
-
-def _bin_count(bins: int | str | None, n: int, sortable: bool) -> int:
-    if not isinstance(bins, str):
-        return n if bins is None or bins > min(MOST_BINS, n // 2) else int(bins)
-    if n < BINS_FROM or (sortable and n > 100_000):
-        return n
-    most = int(np.clip(MOST_BINS * (1000 / n) ** 0.5, FEWEST_BINS, MOST_BINS))
-    # Rows left over are never permuted, which costs power too.
-    return min(range(FEWEST_BINS, most + 1), key=lambda count: 1 / count + n % count / n)
 
 
 def _permute_rows(
@@ -125,13 +117,9 @@ def _permute_rows(
     values: Callable[[Integers], Floats] = afresh
     if n <= (DENSE_ROWS // 3 if on_a_line(kernel_x, x, kernel_y, y) else DENSE_ROWS):
         values = _dense(u_centred(matrix(kernel_x, x)), u_centred(matrix(kernel_y, y)))
-    identity = np.arange(n)[None]
-    draws = (
-        rng.permuted(identity.repeat(min(step, count - start), axis=0), axis=1)
-        for start in range(0, count, step)
-    )
+    draws = (permutations(rng, min(step, count - start), n) for start in range(0, count, step))
     each = run(values, draws, total=-(-count // step)) if n >= THREADS_FROM else map(values, draws)
-    return np.concatenate([values(identity), *each])
+    return np.concatenate([values(permutations(None, 1, n)), *each])
 
 
 def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:

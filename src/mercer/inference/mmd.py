@@ -9,25 +9,19 @@ from mercer.embedding.interval import hoeffding_estimate
 from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
 from mercer.embedding.prepare import prepare
 from mercer.embedding.spread import subsample, u_centred
-from mercer.engine.cluster import total
-from mercer.engine.parallel import run
 from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
 from mercer.engine.resident import kept_on_device
-from mercer.inference.permutation import (
-    check_bins,
-    check_resamples,
-    permutation_pvalue,
-    relabellings,
-)
 from mercer.inference.result import Result
 from mercer.inputs import Data, Floats, Seed, as_generator, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.lookup import source_of
+from mercer.resampling.designs import MOST_RUNS, ShuffledRuns, check_bins
+from mercer.resampling.draws import check_resamples
+from mercer.resampling.pvalues import permutation_pvalue
+from mercer.runtime.cluster import total
+from mercer.runtime.threads import run
 
-BINS = 128
-FEWEST_BINS_A_SIDE = 32
-MOST_BINS = 1024
 STRIP = 192
 SPECTRUM_ROWS = 512
 
@@ -73,7 +67,7 @@ def mmd_test(
     """
     check_choice(null, "null", ("permutation", "spectral", "hoeffding"))
     check_resamples(n_resamples)
-    check_bins(bins, maximum=4 * MOST_BINS)
+    check_bins(bins, maximum=4 * MOST_RUNS)
     generator = as_generator(rng)
     if null == "hoeffding":
         kernel, statistic, scale = hoeffding_estimate(kernel, x, y)
@@ -91,53 +85,29 @@ def mmd_test(
         size, mean, statistic = None, None, exact_mmd2(kernel, rows[:n], rows[n:])
         draws = _spectrum_draws(kernel, rows, n_resamples, generator) * (1 / n + 1 / m)
     else:
-        size = _bin_size(bins, n, m)
+        size = (runs := ShuffledRuns.of(n, m, bins)).size
         # Single rows take a second pass over the pairs, which is dear if they are wide.
-        most = MOST_BINS if rows.shape[1] > FEW_COLUMNS else 2 * STRIP
+        most = MOST_RUNS if rows.shape[1] > FEW_COLUMNS else 2 * STRIP
         if bins != "auto" and size == 1 and n + m > most:
-            within, touching, whole = _permute_rows(kernel, rows, n, n_resamples, generator)
+            within, touching, whole = _permute_rows(kernel, rows, runs, n_resamples, generator)
         else:
-            within, touching, whole = _permute_bins(kernel, rows, n, size, n_resamples, generator)
+            within, touching, whole = _permute_bins(kernel, rows, runs, n_resamples, generator)
         values = mmd2_from_sums(within, touching - within, whole - 2 * touching + within, n, m)
         statistic, draws, mean = float(values[0]), values[1:], whole / (n + m) ** 2
     pvalue = permutation_pvalue(statistic, draws, rounding=rounding_error(kernel, rows, n, mean))
     return MMDResult(statistic, pvalue, draws, null, source_of(kernel), size)
 
 
-def _bin_size(bins: int | str | None, n: int, m: int) -> int:
-    if bins is None:
-        return 1
-    if isinstance(bins, str):
-        largest = max(1, min((n + m) // BINS, n // FEWEST_BINS_A_SIDE))
-    else:
-        largest = max(1, min((n + m) // int(bins), n))
-    # Rows left over are never permuted, which costs power, so look for a size that leaves few.
-    sizes = np.arange(largest, largest * 3 // 4, -1)
-    return int(sizes[np.argmin((n % sizes) / n + (m % sizes) / m)])
-
-
 def _permute_bins(
-    kernel: Kernel, rows: Floats, n: int, size: int, count: int, rng: np.random.Generator
+    kernel: Kernel, rows: Floats, runs: ShuffledRuns, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
-    """For each labelling, k's sum within the small sample and from it to all; then the total.
-
-    The first n rows are the small sample's. Rows outside the permuted bins keep their side.
-    """
-    small_bins = n // size
-    # Past so many, more bins from the large sample hardly change the null distribution.
-    large_bins = min((len(rows) - n) // size, max(MOST_BINS - small_bins, small_bins))
-    moving, left_over = small_bins + large_bins, n % size
-    cuts = {*range(0, n, size), *range(n, n + large_bins * size + 1, size), len(rows)}
-    sums = block_sums(kernel, rows, np.array(sorted(cuts)))
+    """For each labelling, k's sum within the small sample and from it to all; then the total."""
+    sums = block_sums(kernel, rows, runs.edges)
     totals = sums.sum(axis=1)
-    parts = []
-    for subsets in relabellings(rng, count, small_bins, moving, cells=1 << 21):
-        labels = np.zeros((len(subsets), len(sums)))
-        second = small_bins + (left_over > 0)
-        labels[:, small_bins:second] = 1.0
-        labels[:, :small_bins] = subsets[:, :small_bins]
-        labels[:, second : second + large_bins] = subsets[:, small_bins:]
-        parts.append([_sums_within(sums, labels), np.einsum("pb,b->p", labels, totals)])
+    parts = [
+        [_sums_within(sums, labels), np.einsum("pb,b->p", labels, totals)]
+        for labels in runs.relabellings(count, rng)
+    ]
     within, touching = np.hstack(parts)
     return within, touching, float(totals.sum())
 
@@ -158,12 +128,12 @@ def _sums_within(sums: Floats, labels: Floats) -> Floats:
 
 
 def _permute_rows(
-    kernel: Kernel, rows: Floats, n: int, count: int, rng: np.random.Generator
+    kernel: Kernel, rows: Floats, runs: ShuffledRuns, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """As `_permute_bins`, for single rows, of which there are too many to keep every pair's k."""
     totals = row_sums(kernel, rows)
     parts = []
-    for subsets in relabellings(rng, count, n, len(rows), cells=1 << 26):
+    for subsets in runs.row_labels(count, rng):
         drawn = subsets.any(axis=0)  # few, when one sample is tiny
         labels = subsets if drawn.all() else subsets[:, drawn]
         touching = np.einsum("pr,r->p", labels, totals[drawn])

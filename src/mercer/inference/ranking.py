@@ -6,22 +6,29 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mercer.data.choice import Wanted
-from mercer.data.sample import Remarks
-from mercer.data.table import Table, as_table
-from mercer.engine.parallel import run, single_blas_thread
-from mercer.inference.conditional import FEWEST_ROWS
-from mercer.inference.paired.conditioning import Conditioning
-from mercer.inference.paired.matrix import column_basis, conditional_links, marginal_links
-from mercer.inference.paired.residuals import column_residuals
-from mercer.inference.paired.variables import varying
-from mercer.inference.tails import holm
+from mercer.data.open import open_data
+from mercer.inference.conditional.regression import Conditioning
+from mercer.inference.conditional.residuals import column_residuals
+from mercer.inference.conditional.test import FEWEST_ROWS
+from mercer.inference.matrix import column_basis, conditional_links, marginal_links
+from mercer.inference.variables import varying
 from mercer.inputs import Data, Floats, Seed, as_generator, check_row_count, column_key
+from mercer.readers.selection import Wanted
+from mercer.resampling.pvalues import holm
+from mercer.runtime.threads import run, single_blas_thread
+from mercer.schema.schema import SetAside
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PAIRS = 2_000_000
+
+
+class Remarks(NamedTuple):
+    """What was decided while reading."""
+
+    set_aside: tuple[SetAside, ...]
+    notes: tuple[str, ...]
 
 
 class Link(NamedTuple):
@@ -113,9 +120,18 @@ def dependence(
     generator, targets, names = as_generator(rng), _listed(target), _listed(given)
     if len(targets) > 1:
         raise TypeError(f"target must be one column's name, not {target!r}")
-    read = _read(table, ignore, _listed(include), targets + names)
-    aims = [read.position(name, "target") for name in targets]
-    held = list(dict.fromkeys(read.position(name, "given") for name in names))
+    named = set(map(column_key, targets + names))  # which may look like identifiers
+    read = open_data(
+        [table],
+        names=["table"],
+        ignore=ignore,
+        include=_listed(include),
+        keep=lambda name, _: column_key(name) in named,
+        place="memory",
+    )
+    check_row_count(len(read.values), "table", FEWEST_ROWS)
+    aims = [read.schema.position(name, "target") for name in targets]
+    held = list(dict.fromkeys(read.schema.position(name, "given") for name in names))
     if set(aims) & set(held):
         raise ValueError(f"{target!r} is both the target and given; name it in one only")
     ranked = [index for index in range(len(read.columns)) if index not in aims + held]
@@ -141,16 +157,8 @@ def dependence(
             links = marginal_links(bases[: len(ranked)], bases[len(ranked) :])
     shown, aimed, fixed = (tuple(columns[at].name for at in each) for each in (ranked, aims, held))
     pairs = _rank(links, shown, aimed)
-    return Dependence(pairs, shown, next(iter(aimed), None), fixed, len(values), read.remarks)
-
-
-def _read(data: Data, ignore: Wanted, include: list[str | int], named: list[str | int]) -> Table:
-    """The table, with the `named` columns in it even if they look like identifiers."""
-    table = as_table(data, ignore=ignore, include=include)
-    check_row_count(len(table.values), "table", FEWEST_ROWS)
-    keys = set(map(column_key, named))
-    missed = [one.name for one in table.remarks.set_aside if column_key(one.name) in keys]
-    return as_table(data, ignore=ignore, include=[*include, *missed]) if missed else table
+    remarks = Remarks(read.schema.set_aside, read.notes)
+    return Dependence(pairs, shown, next(iter(aimed), None), fixed, len(values), remarks)
 
 
 def _rank(links: Floats, names: tuple[str, ...], targets: tuple[str, ...]) -> tuple[Link, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
-from mercer.kernels.dense import Geometry, Measured
+from mercer.kernels.distances import Geometry, Measured
 
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512

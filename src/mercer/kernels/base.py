@@ -10,7 +10,7 @@ import numpy as np
 
 from mercer.inputs import Data, Floats, as_number, as_samples
 from mercer.kernels.bandwidth import is_measurable, pool
-from mercer.kernels.dense import EVERY, WIDE, Block, Geometry, Matched, Measured, spaced
+from mercer.kernels.distances import EVERY, WIDE, Block, Geometry, Matched, Measured, spaced
 from mercer.kernels.vocabulary import NUMPY, Array, Ops, Pairs
 
 KernelLike: TypeAlias = Callable[[Any, Any], Any]

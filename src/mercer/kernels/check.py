@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.inputs import Data, as_rows
 from mercer.kernels.base import KernelLike, as_kernel, check_values
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 
 CHECKED_ROWS = 1024
 # Above the rounding of a kernel that computes in float32, and far below any real violation.

@@ -11,7 +11,7 @@ import numpy as np
 from mercer.inputs import LARGEST, Floats, as_number, check_count, is_on_device
 from mercer.kernels.bandwidth import MOST_RUNGS, ladder, median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
-from mercer.kernels.dense import row_codes
+from mercer.kernels.distances import row_codes
 from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from mercer.embedding.bags import Bags
 from mercer.embedding.nystrom import Basis, pivoted_cholesky, solve_lower
 from mercer.embedding.pairwise import inner_products
-from mercer.engine.groups import group_sums
+from mercer.engine.reductions import group_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import squared_norms
+from mercer.kernels.distances import squared_norms
 from mercer.learn.scaling import Scaling, deviations
 
 SHARED_ROWS = 256

@@ -15,13 +15,13 @@ import numpy as np
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_rows, stand_in
 from mercer.embedding.nystrom import Basis, Sums
 from mercer.embedding.ridge import Ridge, RidgeFit, fit_sums, least_of
-from mercer.engine.cluster import map_on_workers, mercer_map, reduce_on_workers, total
 from mercer.inputs import Data, Floats, column_names
 from mercer.kernels.base import Kernel
 from mercer.learn.base import as_targets, as_weights, check_length, landmark_count
 from mercer.learn.rows import LANDMARKS
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
+from mercer.runtime.cluster import map_on_workers, mercer_map, reduce_on_workers, total
 
 PILOT_ROWS = 1 << 16
 

@@ -19,7 +19,7 @@ from mercer.engine.reductions import matrix
 from mercer.inputs import Data, Floats
 from mercer.kernels.bandwidth import median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
-from mercer.kernels.dense import central_row
+from mercer.kernels.distances import central_row
 from mercer.kernels.formulas import Gaussian, Linear, kernel_or_default
 from mercer.learn.bag_features import LANDMARKS, BagEstimator
 from mercer.learn.bag_maps import BagMap, ExactMap, LandmarkMap, View

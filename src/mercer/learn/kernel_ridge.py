@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.inputs import Data, is_dask
 from mercer.kernels.base import KernelLike
-from mercer.kernels.dense import central_row
+from mercer.kernels.distances import central_row
 from mercer.learn.base import LandmarksOption, RandomState, RidgeOption, generator
 from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling, near_range

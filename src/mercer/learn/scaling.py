@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mercer.inputs import Floats, Integers
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 
 SAMPLE_ROWS = 8192
 LONG_TAIL = 12

@@ -8,12 +8,12 @@ import numpy as np
 
 from mercer.embedding.relevance import UNIT, column_scales
 from mercer.embedding.ridge import Ridge, RidgeFit, as_choice, fit_ridge
-from mercer.engine.parallel import single_blas_thread
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Gaussian, Matern
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import Training
+from mercer.runtime.threads import single_blas_thread
 
 RELEVANCE_ROWS, RELEVANCE_LANDMARKS = 4096, 192
 SEARCH_ROWS, SEARCH_LANDMARKS = 8192, (320, 640)

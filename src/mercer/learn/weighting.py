@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mercer.embedding.ridge import RidgeFit
-from mercer.engine.groups import group_sums
-from mercer.engine.reductions import matrix, product
+from mercer.engine.reductions import group_sums, matrix, product
 from mercer.inputs import Floats, Integers
 from mercer.learn.training import spreads
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mercer.inputs import Data, Floats
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 from mercer.report.plots import DRAWN_ROWS, FIRST, as_label, axes
 
 

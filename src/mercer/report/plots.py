@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mercer.embedding.mean import Embedding
 from mercer.inputs import Floats
-from mercer.kernels.dense import spaced
+from mercer.kernels.distances import spaced
 
 FIRST, SECOND, NEUTRAL = "#2563eb", "#ea580c", "#94a3b8"
 """The colours of x, of y, and of what is neither."""

@@ -1,8 +1,8 @@
 """FID's statistics of a Dask collection: one set for each partition, added up on the workers."""
 
 from mercer.data.lazy import blocks, lazy_rows
-from mercer.engine.cluster import reduce_on_workers, total
 from mercer.inputs import Data, Floats, Names
+from mercer.runtime.cluster import reduce_on_workers, total
 from mercer.scores.statistics import FeatureStatistics
 
 

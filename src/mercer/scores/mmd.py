@@ -11,7 +11,7 @@ from mercer.embedding.prepare import fit
 from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel
-from mercer.kernels.dense import squared_norms
+from mercer.kernels.distances import squared_norms
 from mercer.kernels.formulas import Gaussian, Polynomial, Radial
 from mercer.kernels.vocabulary import Array, Ops
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples

@@ -11,7 +11,6 @@ from zipfile import BadZipFile
 import numpy as np
 from scipy.linalg import blas
 
-from mercer.data.outputs import replacing
 from mercer.features.files import (
     FORMAT_VERSION,
     Location,
@@ -31,6 +30,7 @@ from mercer.inputs import (
     column_names,
     is_dask,
 )
+from mercer.storage import replacing
 
 
 class FeatureStatistics:

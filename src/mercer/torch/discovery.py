@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mercer.data import subjects
 from mercer.inputs import Floats, Integers
+from mercer.torch import personal as subjects
 from mercer.torch.coding import Coding
 from mercer.torch.rules import Bound, Lookup, Mask, Rules, date_part
 from mercer.torch.screening import Profile

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mercer.data.choice import Wanted
-from mercer.data.sample import SetAside
-from mercer.engine.progress import with_progress
 from mercer.inputs import Data, Seed, as_generator, as_number, check_count
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.formulas import MultiScale
+from mercer.readers.selection import Wanted
+from mercer.runtime.progress import with_progress
+from mercer.schema.schema import SetAside
 from mercer.torch import storage
 from mercer.torch.layout import Layout
 from mercer.torch.networks import Critic, Network, noise_size_of

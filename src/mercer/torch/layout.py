@@ -10,14 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mercer.data.choice import Wanted
 from mercer.data.form import Form
 from mercer.data.hashing import Hashes, hash_rows
-from mercer.data.packed_dates import packed
-from mercer.data.sample import Column, SetAside
 from mercer.inputs import Data, Floats, Integers, is_table
+from mercer.readers.selection import Wanted
+from mercer.schema.schema import Column, SetAside
 from mercer.torch.coding import Coding, Harden
 from mercer.torch.discovery import find_rules
+from mercer.torch.packed_dates import packed
 from mercer.torch.rules import Rules
 from mercer.torch.screening import MOST_REPEATS, ScreenedTable, read_table, screen
 
@@ -52,7 +52,7 @@ class Layout:
         values = table.values
         if len(values) < FEWEST_ROWS:
             raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
-        layout = cls(table.form, shape, values.dtype == np.float32, table.remarks.set_aside)
+        layout = cls(table.form, shape, values.dtype == np.float32, table.schema.set_aside)
         if coded and len(shape) < 2:
             return layout, torch.from_numpy(layout._code(screen(table, include)))
         for column, cells in zip(table.columns, values.T, strict=True):

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mercer.data.buffers import to_floats
-from mercer.data.packed_dates import moments
 from mercer.inputs import Floats
+from mercer.readers.arrow import to_floats
 from mercer.torch.coding import Coding
 from mercer.torch.margins import Choice, Number, nearest_places
+from mercer.torch.packed_dates import moments
 
 Mask = NDArray[np.bool_]
 

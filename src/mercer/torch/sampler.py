@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from mercer.engine.tensors.devices import to_host, widest
+from mercer.engine.torch.devices import to_host, widest
 from mercer.inputs import Floats
 from mercer.torch.layout import Layout
 from mercer.torch.training import draw_noise, seeded

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
@@ -9,17 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mercer.data import packed_dates, subjects
-from mercer.data.buffers import is_text, to_floats
-from mercer.data.choice import Wanted, find_keys
-from mercer.data.containers import is_tabular
-from mercer.data.kinds import SEVERAL
-from mercer.data.personal import are_personal_numbers, personal_levels
-from mercer.data.sample import Column
-from mercer.data.stand_ins import is_identifier
+from mercer.data.form import Form, find_form
+from mercer.data.open import open_data
+from mercer.data.sample import Dataset, Sample
 from mercer.data.stream import TableSample
-from mercer.data.table import Table, as_table
 from mercer.inputs import Data, Floats, Integers
+from mercer.readers.arrow import is_text, to_floats
+from mercer.readers.containers import as_frame, is_tabular
+from mercer.readers.selection import Wanted, find_keys
+from mercer.schema.kinds import SEVERAL
+from mercer.schema.schema import Column, Schema
+from mercer.torch import packed_dates
+from mercer.torch import personal as subjects
+from mercer.torch.personal import are_personal_numbers, personal_levels
 
 MOST_REPEATS = 10
 """A row or a value that occurs more often than this describes a crowd, and may be repeated."""
@@ -73,6 +76,32 @@ class Profile:
 
 
 @dataclass(frozen=True, eq=False)
+class Table:
+    """Some or all of the rows of `dataset`, which was read from `data`."""
+
+    values: Floats
+    dataset: Dataset
+    data: Data
+
+    @property
+    def schema(self) -> Schema:
+        return self.dataset.schema
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.dataset.columns
+
+    @property
+    def sample(self) -> Sample:
+        return self.dataset.samples[0]
+
+    @cached_property
+    def form(self) -> Form:
+        """The way back to the kind of container that the rows came in."""
+        return find_form(self.data, self.sample, self.values)
+
+
+@dataclass(frozen=True, eq=False)
 class ScreenedTable(Table):
     """A table with a profile of each column. They hold for any part of its rows."""
 
@@ -84,16 +113,19 @@ class ScreenedTable(Table):
 
 
 def read_table(data: Data, *, ignore: Wanted = (), include: Wanted = ()) -> Table:
-    """`as_table`, with the timestamps, which a generator can imitate."""
+    """The rows in memory, with the timestamps, which a generator can imitate."""
     if isinstance(data, Table):
         return data
-    table = as_table(data, name="data", ignore=ignore, include=include)
-    # An array's columns have no names, so its samples could not lack one.
-    aside = [one.name for one in table.remarks.set_aside]
-    if wanted := table.remarks.timestamps if is_tabular(table.data) else aside:
-        include = [*_names(table, include), *wanted]
-        return as_table(table.data, name="data", ignore=ignore, include=include)
-    return table
+    data = as_frame(data, "data")
+
+    def keep(_: str, is_timestamp: bool) -> bool:
+        # An array's columns have no names, so its samples could not lack one.
+        return is_timestamp or not is_tabular(data)
+
+    read = open_data(
+        [data], names=["data"], ignore=ignore, include=include, keep=keep, place="memory"
+    )
+    return Table(read.values, read, data)
 
 
 def screen(table: Table, include: Wanted) -> ScreenedTable:
@@ -217,7 +249,7 @@ def _other_keys(table: Table) -> Iterator[Floats]:
     """Codes for each column that was set aside or ignored, and may tell people apart."""
     if not isinstance(table.sample, TableSample):
         return
-    others = {one.name for one in table.remarks.set_aside if not is_identifier(one)}
+    others = {one.name for one in table.schema.set_aside} - set(table.schema.identifiers)
     others |= {column.name for column in table.columns}
     for key, name in (source := table.sample.source).names.items():
         if name not in others and not subjects.is_impersonal(name):

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from mercer.data.outputs import replacing
+from mercer.storage import replacing
 
 FORMAT_VERSION = 3
 READABLE = ("1", "2", "3")

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from mercer.embedding.tensors import mmd2
-from mercer.engine.tensors.devices import to_host
-from mercer.engine.tensors.rows import as_tensors, gram_of
+from mercer.engine.torch.devices import to_host
+from mercer.engine.torch.inputs import as_tensors, gram_of
 from mercer.kernels.base import Kernel
 from mercer.kernels.formulas import Energy, MultiScale, RationalQuadratic
 from mercer.torch.networks import centre_and_scale

@@ -1,0 +1,1 @@
+"""A kernel's formula as machine code, through Numba."""

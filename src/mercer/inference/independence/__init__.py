@@ -1,0 +1,1 @@
+"""The adaptive independence test."""

@@ -1,1 +1,0 @@
-"""What the tests of paired variables share: their features, permutations and regressions."""

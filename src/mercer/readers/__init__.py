@@ -1,0 +1,1 @@
+"""Files and frames as batches of Arrow columns."""

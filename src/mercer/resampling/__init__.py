@@ -1,0 +1,1 @@
+"""What is exchangeable under the null, and the p-values that follow."""

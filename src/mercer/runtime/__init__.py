@@ -1,0 +1,1 @@
+"""What belongs to the process: threads, the allocator and Dask."""

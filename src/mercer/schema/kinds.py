@@ -1,0 +1,227 @@
+"""What a column is. Only its name and pooled values count, so that a test's level stays exact."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mercer.inputs import EXACT
+from mercer.readers.cells import (
+    PLACEHOLDERS,
+    QUANTITIES,
+    Quantity,
+    label_order,
+    level_key,
+    read_cell,
+)
+from mercer.readers.selection import Keep, listed
+from mercer.schema import naming
+from mercer.schema.rules import Rule
+from mercer.schema.schema import Column
+from mercer.schema.survey import FEW, MAX_LEVELS, Tally
+
+# For numbers that are dates from 1990 to 2100: their range, 1970, and one step in seconds.
+EPOCHS = [(6.3e8 * 1000**k, 4.1e9 * 1000**k, 0.0, 1000.0**-k) for k in range(4)]
+SPREADSHEET_DAYS = (20_000, 73_000, 25_569.0, 86_400.0)
+
+STRAY_SHARE = 0.05
+SEVERAL = 10
+NESTED = "a column of lists, records or bytes"
+IDENTIFIER = "an identifier"
+TOO_MANY_LEVELS = f"an identifier or free text, with over {MAX_LEVELS:,} distinct values"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a column is read. One set aside has a `reason`, and a rule only if a timestamp."""
+
+    name: str
+    rule: Rule | None = None
+    notes: tuple[str, ...] = ()
+    reason: str | None = None
+
+    @property
+    def is_identifier(self) -> bool:
+        return self.reason in (IDENTIFIER, TOO_MANY_LEVELS)
+
+
+def read_as(key: str, name: str, tally: Tally) -> Decision:
+    """A rule for a column of numbers, booleans, durations or timestamps, and none for text."""
+    counts, filled = tally.meanings, tally.meanings.total()
+    if tally.overflows or tally.categorical or tally.nested or (tally.words and not filled):
+        return Decision(name)
+    if (
+        counts["boolean"]
+        and counts["boolean"] + counts["number"] == filled
+        and tally.distinct <= {0, 1}
+    ):
+        return Decision(
+            name,
+            Rule(key, Column(name, "boolean"), "boolean", spellings=tuple(sorted(tally.words))),
+        )
+    meaning, epoch = _meaning(name, tally)
+    unit = min(tally.units, key=lambda one: (-tally.units[one], one), default="")
+    other_units = tally.units.total() - tally.units[unit] if meaning == "number" else 0
+    strays = filled - counts[meaning] - (counts["number"] if epoch else 0)
+    words = sorted(word for word in tally.words if word.casefold() not in PLACEHOLDERS)
+    odd = strays + other_units
+    are_rare = 2 * odd < filled and (meaning != "number" or odd <= max(2, STRAY_SHARE * filled))
+    # A few words may often stand in for a measurement, as "not tested" does.
+    are_codes = odd == counts["word"] and len(words) <= SEVERAL < tally.variety
+    if odd and not (are_rare or are_codes or _is_measured(tally)):
+        examples = listed(words or sorted(tally.units), 3) or "dates or durations"
+        note = f"{name!r} mixes numbers with {examples}, so it is read as text."
+        return Decision(name, None, (note,) if 2 * counts["number"] >= filled else ())
+    if meaning == "number" and _would_merge(tally):
+        note = f"{name!r} has numbers too long and too far apart for a float; it is read as text."
+        return Decision(name, None, (note,))
+    notes = []
+    if strays:
+        such = f", such as {listed(words, 3)}," if words else ""
+        notes.append(
+            f"{strays:,} stray cell(s) among the {meaning}s of {name!r}{such} count as blank."
+        )
+    if other_units:
+        notes.append(
+            f"{name!r} mixes the units {listed(sorted(tally.units), 3)}; "
+            f"{other_units:,} cell(s) that are not in {unit!r} count as blank."
+        )
+    if tally.infinite:
+        notes.append(f"Infinite values of {name!r} count as lying just beyond its finite ones.")
+    day_first = "day" in tally.date_orders
+    rule = Rule(key, Column(name, meaning), meaning, unit, day_first, epoch=epoch)
+    return Decision(name, _for_numbers(rule, tally) if meaning == "number" else rule, tuple(notes))
+
+
+def decide(key: str, typed: Decision, tally: Tally, keep: Keep) -> Decision:
+    """Keep a column as `read_as` typed it, make it a category, or set it aside."""
+    name, rule = typed.name, typed.rule
+    is_clock = rule is not None and rule.meaning == "timestamp"
+    reason = _reason_for_values(rule, tally) if rule else _reason_for_text(name, tally)
+    clock = rule if is_clock and _has_clear_dates(tally) else None
+    if reason and not keep(name, clock is not None):
+        return Decision(name, clock, () if rule else typed.notes, reason)
+    if is_clock:
+        check_dates(name, tally)
+    return typed if rule else _as_category(key, typed, tally)
+
+
+def check_dates(name: str, tally: Tally) -> None:
+    """Refuse dates like 01/02/2024 that could be read in two ways."""
+    if not _has_clear_dates(tally):
+        raise ValueError(
+            f"the dates of {name!r} do not show whether the day or the month comes first; "
+            "write them as 2024-12-31"
+        )
+
+
+def _has_clear_dates(tally: Tally) -> bool:
+    orders = tally.date_orders - {""}
+    return not orders or len(orders - {"either"}) == 1
+
+
+def _meaning(name: str, tally: Tally) -> tuple[Quantity, tuple[float, float] | None]:
+    """What most cells are, and the epoch if the numbers among them are timestamps."""
+    has_dates = tally.meanings["timestamp"] > max(2, STRAY_SHARE * tally.meanings.total())
+    if tally.distinct and (has_dates or naming.suggests_time(name)):
+        epochs = [*EPOCHS, SPREADSHEET_DAYS] if has_dates or naming.suggests_date(name) else EPOCHS
+        for first, last, origin, step in epochs:
+            if first <= tally.low and tally.high <= last:
+                return "timestamp", (origin, step)
+    if _is_measured(tally) and not naming.suggests_time(name):
+        return "number", None
+    return max(QUANTITIES, key=tally.meanings.__getitem__), None
+
+
+def _is_measured(tally: Tally) -> bool:
+    """Whether so many different numbers are there that, as text, they would be set aside."""
+    numbers, distinct = tally.meanings["number"], tally.variety
+    is_varied = distinct > SEVERAL >= len(tally.units) and _are_many(distinct, numbers)
+    return is_varied and 4 * numbers >= tally.meanings.total()
+
+
+def _origin(tally: Tally) -> int:
+    """Where to count long whole numbers from, so that floats hold them all; otherwise 0.
+
+    If one table has them as floats, the other's are rounded alike.
+    """
+    if not tally.long or tally.rounded:
+        return 0
+    # As floats, the ends of long numbers can be off by more than their whole range.
+    ends = [*tally.long, *(int(end) for end in (tally.low, tally.high) if abs(end) < EXACT)]
+    return min(ends) if max(ends) - min(ends) < EXACT / 2 else 0
+
+
+def _would_merge(tally: Tally) -> bool:
+    """Whether floats would make different whole numbers equal, beyond the odd near tie."""
+    are_equal = len(set(map(float, tally.long))) < 0.99 * len(tally.long)
+    return are_equal and not (tally.rounded or _origin(tally))
+
+
+def _for_numbers(rule: Rule, tally: Tally) -> Rule:
+    low, high = (tally.low, tally.high) if tally.distinct else (0.0, 0.0)
+    margin = high - low or max(abs(high), 1.0)
+    limits = (low - margin, high + margin) if tally.infinite else None
+    fits_single = max(-low, high) < float(np.finfo(np.float32).max) / 4
+    finite = (low - margin / 2, high + margin / 2) if limits else None
+    column = replace(rule.column, finite=finite, origin=_origin(tally))
+    return replace(rule, column=column, limits=limits, single=tally.single and fits_single)
+
+
+def _as_category(key: str, typed: Decision, tally: Tally) -> Decision:
+    """Each level takes its most common spelling."""
+    name = typed.name
+    if tally.nested:
+        raise ValueError(f"{name!r} holds lists, records or bytes, which cannot be compared")
+    if tally.overflows:
+        raise ValueError(f"{name!r} has more than {MAX_LEVELS:,} levels, the limit for a category")
+    rarest_first = sorted(tally.words, key=lambda word: (tally.words[word], word))
+    levels = {level_key(word): word for word in rarest_first}
+    column = Column(name, "category", tuple(levels[one] for one in sorted(levels, key=label_order)))
+    merged = sorted(tally.words.keys() - levels.values())
+    note = f"Levels of {name!r} that differ only in letter case count as one: {listed(merged, 3)}."
+    return Decision(name, Rule(key, column, "word"), typed.notes + ((note,) if merged else ()))
+
+
+def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
+    name, filled = rule.column.name, tally.meanings.total()
+    if not filled:
+        return "blank in every row"
+    is_date = naming.suggests_date(name) and all(map(_is_yyyymmdd, (tally.low, tally.high)))
+    if rule.meaning == "timestamp" or is_date:
+        return "a timestamp"
+    # Values alone never make integers an identifier: counts and prices can all differ too.
+    is_named = rule.meaning == "number" and tally.whole and naming.suggests_identifier(name)
+    return IDENTIFIER if is_named and _are_many(tally.variety, filled) else None
+
+
+def _reason_for_text(name: str, tally: Tally) -> str | None:
+    words = tally.words
+    if tally.nested:
+        return NESTED
+    if tally.overflows:
+        return TOO_MANY_LEVELS
+    if not words:
+        return "blank in every row"
+    cells = map(read_cell, words)
+    if all(one.meaning == "timestamp" or _is_yyyymmdd(one.value) for one in cells):
+        return "a timestamp"
+    length = sum(len(word.split()) for word in words) / len(words)
+    # Twice, not once: a row's identifier is often in both tables.
+    rare = sum(count for count in words.values() if count <= 2) if len(words) >= SEVERAL else 0
+    if rare >= 0.8 * words.total() and all(word[0] + word[-1] in ("{}", "[]") for word in words):
+        return NESTED
+    if (naming.suggests_free_text(name) and length >= 2) or (
+        length >= 4 and rare >= 0.3 * words.total()
+    ):
+        return "free text"
+    is_named = naming.suggests_identifier(name) and _are_many(len(words), words.total())
+    return IDENTIFIER if is_named or rare >= 0.8 * words.total() else None
+
+
+def _is_yyyymmdd(number: float) -> bool:
+    return 1900_01_01 <= number <= 2100_12_31
+
+
+def _are_many(distinct: int, rows: int) -> bool:
+    """Whether a column named like an identifier tells rows apart, and not just a few kinds."""
+    return distinct > FEW or (distinct > 2 and 4 * distinct >= rows)

@@ -1,0 +1,62 @@
+"""The Schema: what each column means, and how its cells become numbers."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from mercer.readers.selection import find_key, keyed
+
+if TYPE_CHECKING:  # arrays do not wait for Arrow to load
+    from mercer.schema.rules import Rule
+
+Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column's meaning. Booleans are 0 and 1, and categories index `levels`.
+
+    Durations are seconds, and timestamps seconds since 1970.
+    """
+
+    name: str
+    kind: Kind = "number"
+    levels: tuple[str, ...] = ()
+    finite: tuple[float, float] | None = None
+    """Values outside this range stand for the infinities."""
+    origin: int = 0
+    """Whole numbers too long for a float are counted from here."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A column that is left out, and why, as in "an identifier"."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that every sample of a data set has. It is plain data, to send or to save."""
+
+    columns: tuple[Column, ...]
+    rules: "tuple[Rule, ...]" = ()
+    """How each column of a table is read. Arrays need none."""
+    set_aside: tuple[SetAside, ...] = ()
+    identifiers: tuple[str, ...] = ()
+    """The columns that were set aside because they tell rows apart."""
+    timestamps: "dict[str, Rule]" = field(default_factory=dict)
+    """The columns that were set aside as timestamps, and how to read each."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def position(self, name: object, option: str = "column") -> int:
+        """Where the column `name` is in a row. `option` is what named it, for a message."""
+        known = keyed(self.names + [one.name for one in self.set_aside])
+        position = list(known).index(find_key(known, name, option))
+        if position >= len(self.columns):
+            reason = self.set_aside[position - len(self.columns)].reason
+            raise ValueError(f"{option} names {name!r}, which is set aside: it is {reason}")
+        return position

@@ -1,0 +1,194 @@
+"""Counts of what a column holds. They come out the same whatever the rows' order or side."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mercer.inputs import EXACT, LARGEST, Floats
+from mercer.readers.arrow import Array, from_numpy, has_longer_integers, is_text, long_integers
+from mercer.readers.cells import QUANTITIES, Meaning, date_order, read_cell
+from mercer.readers.parse import distinct_labels, find_patterns, typed_values
+from mercer.readers.source import Source
+from mercer.runtime.threads import run
+
+MAX_LEVELS = 100_000
+FEW = 50
+"""Distinct numbers are counted up to one more than this."""
+MOST_LONG = 1_000
+THREADED_ROWS = 5_000
+
+
+@dataclass
+class Tally:
+    """The cells of one column. With `as_text`, all but the blanks count as words."""
+
+    as_text: bool = False
+    meanings: Counter[Meaning] = field(default_factory=Counter)
+    words: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    date_orders: set[str] = field(default_factory=set)
+    distinct: set[float] = field(default_factory=set)
+    low: float = np.inf
+    high: float = -np.inf
+    whole: bool = True
+    long: set[int] = field(default_factory=set)
+    """Of the whole numbers that a float cannot hold, the smallest few and the largest."""
+    rounded: bool = False
+    """Whether numbers of that size came as floats."""
+    infinite: bool = False
+    single: bool = False
+    categorical: bool = False
+    nested: bool = False
+    beyond_words: bool = False
+    """Whether `words` lacks some of the levels that the column would have as a category."""
+
+    @property
+    def overflows(self) -> bool:
+        return len(self.words) > MAX_LEVELS
+
+    @property
+    def variety(self) -> int:
+        """How many distinct numbers there are, or else more than `FEW`."""
+        return max(len(self.distinct), len(self.long))
+
+    def add(self, array: Array) -> None:
+        if self.overflows:
+            return
+        self.single |= array.type == pa.float32()
+        self.categorical |= pa.types.is_dictionary(array.type) and not is_text(array)
+        if self.as_text:
+            self._add_words(array)
+        elif typed := typed_values(array):
+            meaning, values = typed
+            filled = len(values) - int(np.count_nonzero(np.isnan(values)))
+            self.meanings[meaning] += filled
+            self.beyond_words |= filled > 0
+            if meaning == "number":
+                self._add_numbers(array, values)
+        elif is_text(array):
+            self._add_texts(array)
+        else:
+            self.nested = True
+
+    def merge(self, other: "Tally") -> None:
+        """Count the cells that `other` has counted, too."""
+        if self.overflows:
+            return
+        self.meanings.update(other.meanings)
+        self.words.update(other.words)
+        self.units.update(other.units)
+        self.date_orders |= other.date_orders
+        self.distinct |= other.distinct if len(self.distinct) <= FEW else set()
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.whole &= other.whole
+        self._add_long(other.long)
+        for flag in "rounded", "infinite", "single", "categorical", "nested", "beyond_words":
+            vars(self)[flag] |= vars(other)[flag]
+
+    def _add_words(self, array: Array) -> None:
+        places, labels = distinct_labels(array)
+        for label, count in zip(labels, np.bincount(places).tolist(), strict=False):
+            if label and count:
+                self.words[label] = self.words.get(label, 0) + count
+
+    def _add_texts(self, array: Array) -> None:
+        patterns = find_patterns(array)
+        cells = list(map(read_cell, patterns.labels))
+        counts = np.bincount(patterns.places)
+        for place in np.flatnonzero(counts):
+            meaning, _, unit = cells[place]
+            self.meanings[meaning] += int(counts[place])
+            self.units[unit] += int(counts[place])
+            self.beyond_words |= meaning in QUANTITIES
+            if meaning == "timestamp":
+                self.date_orders.add(date_order(patterns.labels[place]))
+        del self.meanings["blank"], self.units[""]
+        are_words = np.array([cell.meaning not in QUANTITIES for cell in cells])[patterns.places]
+        self._add_words(array if are_words.all() else array.filter(from_numpy(are_words)))
+        numbers = [cell.value if cell.meaning == "number" else np.nan for cell in cells]
+        self._add_numbers(array, patterns.values(numbers))
+
+    def _add_numbers(self, array: Array, values: Floats) -> None:
+        sizes = np.abs(values)
+        if not (sizes < EXACT).all():
+            self.infinite |= bool((sizes > LARGEST).any())
+            if (are_long := sizes >= EXACT).any():
+                exact = long_integers(array).filter(from_numpy(are_long))
+                self.rounded |= exact.null_count > 0
+                self.categorical |= exact.null_count > 0 and has_longer_integers(array)
+                ordered = exact.drop_null().unique().sort()
+                self._add_long(map(int, ordered[:MOST_LONG].to_pylist() + ordered[-1:].to_pylist()))
+            values = values[sizes <= LARGEST]
+        self.low = float(values.min(initial=self.low))
+        self.high = float(values.max(initial=self.high))
+        self.whole = self.whole and bool((values == np.rint(values)).all())
+        if len(self.distinct) <= FEW:
+            self.distinct.update(np.unique(values)[: FEW + 1].tolist())
+
+    def _add_long(self, more: Iterable[int]) -> None:
+        ordered = sorted(self.long.union(more))
+        self.long = {*ordered[:MOST_LONG], *ordered[-1:]}
+
+
+class Census(NamedTuple):
+    """What a pass over some shards of a source found. A source on one machine is one shard."""
+
+    tallies: dict[str, Tally]
+    lengths: list[int]
+    notes: list[str]
+
+
+def survey(
+    sources: Sequence[Source], tallies: dict[str, Tally], plain: Iterable[str] = ()
+) -> list[Census]:
+    """Add the sources' cells to `tallies`, and return each source's own census.
+
+    A column in `plain` is not read if every file's metadata shows that it holds numbers.
+    """
+    unread = dict(tallies)
+    parts = [(source, part) for source in sources for part in source.parts]
+    for key in plain:
+        summaries = [None if s.where else part.summary(s.own_key(key)) for s, part in parts]
+        if all(one is not None for one in summaries):
+            tally = unread.pop(key)
+            for summary in summaries:
+                tally.add(summary)
+    read = partial(_census, {key: tally.as_text for key, tally in unread.items()})
+    censuses = [source.reduce(read, _merged) for source in sources]
+    for key, tally in _merged(censuses).tallies.items():
+        unread[key].merge(tally)
+    return censuses
+
+
+def _census(as_text: dict[str, bool], source: Source) -> Census:
+    tallies = {key: Tally(as_text[key]) for key in as_text}
+    count = _read(source, tallies)
+    return Census(tallies, [count], [note for part in source.parts for note in part.notes])
+
+
+def _merged(censuses: Iterable[Census]) -> Census:
+    whole = Census({}, [], [])
+    for tallies, lengths, notes in censuses:
+        for key, tally in tallies.items():
+            whole.tallies.setdefault(key, Tally(tally.as_text)).merge(tally)
+        whole.lengths.extend(lengths)
+        whole.notes.extend(notes)
+    return whole
+
+
+def _read(source: Source, tallies: dict[str, Tally]) -> int:
+    known = [part.rows for part in source.parts if part.rows is not None]
+    if not tallies and not source.where and len(known) == len(source.parts):
+        return sum(known)
+    count = 0
+    for columns, rows in source.pieces(list(tallies)):
+        count += len(rows)
+        each = run if len(rows) >= THREADED_ROWS else map
+        tasks = [(tally, columns[key]) for key, tally in tallies.items()]
+        list(each(lambda task: Tally.add(*task), tasks))
+    return count

@@ -1,0 +1,1 @@
+"""Features fitted without labels, and their sums over bins of rows."""
