@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mercer.comparison.columns import find_changes
 from mercer.comparison.distribution import distribution
-from mercer.comparison.figures import moved, shares_moved
+from mercer.report.numbers import moved, shares_moved
 from mercer.schema.schema import Column
 
 ROWS = 4000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mercer.comparison.figures import cell
 from mercer.comparison.levels import count_values, share_scores
 from mercer.comparison.numeric import FEW_VALUES
 from mercer.comparison.result import Distribution
 from mercer.inputs import Floats
+from mercer.report.numbers import cell
 from mercer.schema.schema import Column
 
 MOST_LABELS = 8

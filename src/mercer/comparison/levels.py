@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.comparison.figures import cell, percent, shares_moved
 from mercer.comparison.result import Change
 from mercer.inputs import Floats, Integers
+from mercer.report.numbers import cell, percent, shares_moved
 from mercer.schema.schema import Column
 
 CLEAR = 2.8

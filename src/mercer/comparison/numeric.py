@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mercer.comparison.figures import cell, moved, shares_moved
 from mercer.comparison.levels import CLEAR, Finding, best_of, count_values, levels, share_scores
 from mercer.comparison.ranges import busiest_range
 from mercer.comparison.result import Change
 from mercer.comparison.units import unit_change
 from mercer.inputs import Floats
+from mercer.report.numbers import cell, moved, shares_moved
 from mercer.schema.schema import Column
 
 FEW_VALUES = 8

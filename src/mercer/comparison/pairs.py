@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from mercer.comparison.excerpt import Excerpt
-from mercer.comparison.figures import cell
 from mercer.comparison.result import PairResult
 from mercer.inputs import Floats, Integers
+from mercer.report.numbers import cell
 from mercer.resampling.pvalues import step_down
 from mercer.schema.schema import Column
 from mercer.sketch.scaling import ONE_HOT_LEVELS, levels_by_frequency

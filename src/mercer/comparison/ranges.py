@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mercer.comparison.figures import digits_to_show, quantity, shares_moved
 from mercer.comparison.levels import Finding, best_of, share_scores
 from mercer.comparison.result import Change
 from mercer.inputs import Floats
+from mercer.report.numbers import digits_to_show, quantity, shares_moved
 from mercer.schema.schema import Column
 
 TAILS = 2.0 ** -np.arange(14, 4, -1)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mercer.comparison.excerpt import Excerpt, numbered
-from mercer.comparison.figures import cell
 from mercer.comparison.result import Row, RowMap
 from mercer.comparison.witness import whitened
 from mercer.inputs import Floats
+from mercer.report.numbers import cell
 from mercer.schema.schema import Column
 from mercer.sketch.sketch import FeatureSet
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.comparison.figures import figure
 from mercer.inputs import Floats
+from mercer.report.numbers import figure
 
 QUANTILES = np.linspace(0.1, 0.9, 33)
 # In standard errors: how far a conversion may miss, and how far a plain shift must.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.comparison.figures import digits_to_show, figure, percent, quantity, time_unit
 from mercer.comparison.result import ColumnResult, Distribution, RowMap
+from mercer.report.numbers import digits_to_show, figure, percent, quantity, time_unit
 from mercer.schema.schema import Column
 
 SHADES = np.array([-1.0, -0.55, -0.2, 0.2, 0.55, 1.0])

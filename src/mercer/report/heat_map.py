@@ -5,11 +5,10 @@ from itertools import islice
 import numpy as np
 from matplotlib.axes import Axes
 
-from mercer.comparison.figures import shortened
 from mercer.inference.ranking import Dependence
 from mercer.report.plots import as_label, axes
 from mercer.report.ranking import LEVEL
-from mercer.report.text import printable
+from mercer.report.text import printable, shortened
 
 MOST_COLUMNS = 30
 MOST_WITH_FIGURES = 12

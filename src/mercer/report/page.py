@@ -9,10 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import mercer
-from mercer.comparison.figures import shortened
 from mercer.comparison.result import Comparison
 from mercer.report import charts, wording
-from mercer.report.text import printable
+from mercer.report.text import printable, shortened
 
 MOST_LISTED, MOST_PAIRS = 150, 9
 THUMBNAIL = 144, 144

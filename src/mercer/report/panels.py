@@ -6,11 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from mercer.comparison.figures import shortened
 from mercer.comparison.result import ColumnResult, Comparison, Distribution, RowMap
 from mercer.report import wording
 from mercer.report.plots import FIRST, NEUTRAL, SECOND, as_label
-from mercer.report.text import printable
+from mercer.report.text import printable, shortened
 
 MOST_COLUMNS = 5
 ACROSS = 3

@@ -4,9 +4,8 @@ import json
 
 from rich.cells import cell_len
 
-from mercer.comparison.figures import shortened
 from mercer.inference.ranking import Dependence, Link
-from mercer.report.text import encodable, printable
+from mercer.report.text import encodable, printable, shortened
 
 FORMAT_VERSION = 1
 LEVEL = 0.05

@@ -9,10 +9,9 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mercer.comparison.figures import shortened
 from mercer.comparison.result import Comparison
 from mercer.report import wording
-from mercer.report.text import encodable, printable
+from mercer.report.text import encodable, printable, shortened
 
 MOST_COLUMNS = 15
 MOST_PAIRS = 6

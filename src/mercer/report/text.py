@@ -8,6 +8,7 @@ UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 UNSAFE_MARKS = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
 PLAIN = {"→": "->", "−": "-", "×": "x", "÷": "/", "“": '"', "”": '"', "…": "...", "°": ""}
 PLAIN |= {"²": "^2", "─": "-", "━": "=", "●": "o", "█": "#"}
+LONGEST_LABEL = 40
 SPELLED_OUT = "mercer.spelled_out"
 """An error handler for encoders: plain forms of Mercer's own symbols, and escapes for the rest."""
 
@@ -34,6 +35,11 @@ def encodable(text: str, encoding: str) -> str:
     if not encoding.lower().startswith("utf"):  # some have the symbols, but twice as wide
         text = text.translate(str.maketrans(PLAIN))
     return text.encode(encoding, SPELLED_OUT).decode(encoding)
+
+
+def shortened(text: str, most: int = LONGEST_LABEL) -> str:
+    """`text` without its middle, if it is long: names often differ at their ends alone."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mercer.comparison.figures import figure, percent, shortened
 from mercer.comparison.gate import Gate
 from mercer.comparison.result import Comparison, Side
+from mercer.report.numbers import figure, percent
+from mercer.report.text import shortened
 
 MOST_NAMES = 12
 MOST_NOTES = 20

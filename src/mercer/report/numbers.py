@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import numpy as np
 
+from mercer.report.text import shortened
 from mercer.schema.schema import Column
 
-LONGEST_LABEL = 40
 DAY = 86_400
 DIGITS_OF_A_DATE = 5  # of the seconds since 1970
 TIME_UNITS = [(DAY, "days"), (3_600, "h"), (60, "min")]
@@ -107,11 +107,6 @@ def cell(column: Column, value: float) -> str:
     if column.kind == "boolean":
         return str(bool(value)).lower()
     return quantity(column, value, 3 if column.kind == "duration" else 7)
-
-
-def shortened(text: str, most: int = LONGEST_LABEL) -> str:
-    """`text` without its middle, if it is long: names often differ at their ends alone."""
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
 
 
 def _exponent(value: float) -> int:
