@@ -1,7 +1,7 @@
 """How much each view counts in the adaptive tests. Only the weights' ratios matter.
 
-Any weights give an exact level; they decide the power. `python -m benchmarks.weights` fits those
-of the two-sample test by simulation, on many kinds of difference.
+Any weights give an exact level; they decide the power. The two-sample test's were fitted by
+simulation. `python -m benchmarks.weights` fits them again, and shows whether that gains power.
 """
 
 FILTERS = ("strong", "even", "faint", "local")

@@ -82,15 +82,20 @@ def log_mean_exp(logs: Floats, weights: Floats | None = None) -> Floats:
     return mean
 
 
+def pool_families(families: Sequence[Family]) -> tuple[list[Floats], Floats]:
+    """−log p of each family's views, and of their harmonic mean (families × resamples)."""
+    ends = np.cumsum([len(family.names) for family in families])
+    views = np.split(minus_log_p(np.vstack([family.statistics for family in families])), ends[:-1])
+    return views, np.array([log_mean_exp(one) if len(one) > 1 else one[0] for one in views], float)
+
+
 def combine(families: Iterable[Family]) -> Combined:
     """The views' weighted harmonic mean p-value (Wilson, 2019), calibrated on the resamples.
 
     Where several views are beyond every resample's reach, the earliest family's is named.
     """
     families = [family for family in families if len(family.names)]
-    ends = np.cumsum([len(family.names) for family in families])
-    views = np.split(minus_log_p(np.vstack([family.statistics for family in families])), ends[:-1])
-    pooled = np.array([log_mean_exp(logs) if len(logs) > 1 else logs[0] for logs in views], float)
+    views, pooled = pool_families(families)
     weights = np.array([family.weight for family in families])
     total = log_mean_exp(pooled, weights).round(12)
     pvalue = permutation_pvalue(total[0], total[1:], rounding=1e-6)
