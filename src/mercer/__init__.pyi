@@ -1,7 +1,7 @@
 from . import torch as torch
 from .comparison.compare import compare as compare
-from .comparison.gate import Gate as Gate
 from .comparison.result import Comparison as Comparison
+from .comparison.result import Gate as Gate
 from .embedding.bags import split_bags as split_bags
 from .embedding.feature_map import FeatureMap as FeatureMap
 from .embedding.feature_map import feature_map as feature_map

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -105,6 +106,14 @@ def test_one_table_is_split_and_its_rows_keep_their_numbers(run):
     assert (record["a"]["name"], record["b"]["name"]) == ("part = moved", "part = a")
     assert all(row["number"] > 600 for row in record["a"]["over_represented"])
     assert "300 row(s) with another value" in record["notes"][0]
+
+
+def test_a_narrow_stream_gets_what_it_can_hold_and_is_left_as_it_was(run, monkeypatch):
+    stream = io.TextIOWrapper(printed := io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert run("a.csv 2×→東.csv")[0] == 2
+    assert "2×->\\u6771.csv" in printed.getvalue().decode("cp1252")
+    assert (sys.stderr, stream.errors) == (stream, "strict")
 
 
 def test_the_demo_prints_in_ascii_and_loads_no_heavy_library():

@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -159,6 +160,27 @@ def test_a_seed_repeats_the_whole_result(rng):
     a, b = table(rng), table(rng).assign(score=1.0)
     assert compare(a, b) == compare(a, b)
     assert repr(compare(a, b)).endswith("changed=['score'])")
+
+
+def test_a_result_with_blanks_and_pairs_survives_pickling(rng):
+    a, b = table(rng), table(rng).apply(lambda column: rng.permutation(column))
+    b.loc[:239, "score"] = np.nan
+    result = compare(a, b)
+    again = pickle.loads(pickle.dumps(result))
+    assert again.pairs
+    assert again == result
+    assert (again.to_json(), again.to_html()) == (result.to_json(), result.to_html())
+
+
+def test_findings_keep_their_numbers_and_show_their_words(rng):
+    a, b = table(rng), table(rng)
+    b.loc[:239, "score"] = np.nan
+    column = compare(a, b).columns[0]
+    assert column.changes[0].finding.shares == (0, 0.6)
+    assert repr(column) == (
+        "ColumnResult(name='score', kind='number', pvalue=0.002, changed=True, "
+        "description='blank 0% → 60%', changes=(Change(aspect='blanks', text='blank 0% → 60%'),))"
+    )
 
 
 @pytest.mark.parametrize("option", [{"alpha": 0}, {"alpha": np.nan}, {"n_resamples": 0}])

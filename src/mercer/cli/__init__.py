@@ -9,10 +9,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from typing import Any, TextIO
 
 import mercer
-from mercer.report.text import SPELLED_OUT, printable
+from mercer.report.text import printable, spelled_out
 
 COMMANDS: dict[str, str] = {
     "compare": "whether two tables differ, by how much, and where",
@@ -25,12 +27,30 @@ COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
 
+class _SpellingOut:
+    """A stream that spells out what its encoding lacks, where the bare stream would raise."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(spelled_out(text, self._stream.encoding))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. 0: it ran. 1: a gate that the user asked for failed. 2: it could not run."""
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=SPELLED_OUT)
-    arguments = _parser().parse_args(argv)
+    out, error = (
+        _SpellingOut(stream) if isinstance(stream, io.TextIOWrapper) else stream
+        for stream in (sys.stdout, sys.stderr)
+    )
+    with redirect_stdout(out), redirect_stderr(error):
+        return _run(_parser().parse_args(argv))
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         status = int(arguments.run(arguments))
         sys.stdout.flush()

@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mercer.comparison.compare import check_options, compare_data
-    from mercer.comparison.gate import as_auc_limit
+    from mercer.comparison.result import as_auc_limit
     from mercer.storage import replacing
 
     alpha = check_options(arguments.alpha, arguments.n_resamples)
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _open(arguments: argparse.Namespace) -> "Dataset":
-    from mercer.comparison.opening import open_inputs
+    from mercer.comparison.compare import open_inputs
     from mercer.data.open import open_data
 
     if (arguments.b is None) == (arguments.split_by is None):

@@ -1,24 +1,21 @@
-"""Which columns changed, and how."""
+"""Which columns changed, and which pairs of columns go together differently."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mercer.comparison.distribution import distribution
-from mercer.comparison.excerpt import Excerpt
-from mercer.comparison.levels import CLEAR, Finding, blanks, levels
-from mercer.comparison.numeric import numbers
-from mercer.comparison.result import ColumnResult
-from mercer.comparison.sensitivity import error_inflation
-from mercer.inputs import Floats
+from mercer.comparison.changes import NOTABLE_Z, distribution, find_changes
+from mercer.comparison.findings import Finding
+from mercer.comparison.result import ColumnResult, PairResult, Term
+from mercer.comparison.subsample import Subsample
+from mercer.comparison.uncertainty import error_inflation
+from mercer.inputs import Floats, Integers
 from mercer.resampling.pvalues import minus_log_p, step_down
 from mercer.runtime.threads import run
 from mercer.schema.schema import Column
+from mercer.sketch.scaling import ONE_HOT_LEVELS, levels_by_frequency
 
 DRAWN_COLUMNS = 24
-# In many rows, every side effect of a change is significant too. Under these shares, it is dropped.
-SLIGHT = {"location": 1 / 8, "spread": 1 / 8, "shape": 1 / 4}
-UNSEEN = "a change too small to describe from a sample of the rows"
 
 
 def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
@@ -27,49 +24,95 @@ def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
     return {int(one): float(pvalues[one]) for one in np.lexsort((-statistics[:, 0], pvalues))}
 
 
+def rank_pairs(
+    owners: Integers, squares: Floats, changed: Collection[int], pvalue: float, alpha: float
+) -> dict[tuple[int, int], float]:
+    """The pairs whose adjusted p-value is at most `alpha`, the strongest first.
+
+    `squares` are products × relabellings, and `owners` each product's two columns.
+    A changed column is in no pair: its own change moves its products with every other column.
+    """
+    free = np.flatnonzero(~np.isin(owners, list(changed)).any(1))
+    if pvalue > alpha or not len(free):
+        return {}
+    pvalues = np.maximum(step_down(squares[free]), pvalue)
+    pairs: dict[tuple[int, int], float] = {}
+    for place in np.argsort(-squares[free, 0], kind="stable"):
+        if pvalues[place] <= alpha:
+            first, second = owners[free[place]]
+            pairs.setdefault((int(first), int(second)), float(pvalues[place]))
+    return pairs
+
+
 def describe_columns(
-    columns: Sequence[Column], pvalues: dict[int, float], x: Excerpt, y: Excerpt
+    columns: Sequence[Column], pvalues: dict[int, float], x: Subsample, y: Subsample
 ) -> dict[int, ColumnResult]:
-    """Every column, ranked anew. The changed ones lead, and the excerpts describe just those."""
-    ranked, count = list(pvalues), x.described.shape[1]
-    clear = CLEAR * np.maximum(error_inflation(x, y), 1) if count else np.empty(0)
+    """Every column's result, by position and in order of rank.
+
+    The changed columns lead `pvalues`, and the subsamples describe just those.
+    """
+    changed = list(pvalues)[: x.described.shape[1]]
+    described = dict(zip(changed, zip(x.described.T, y.described.T, strict=True), strict=True))
+    notable = NOTABLE_Z * np.maximum(error_inflation(x, y), 1) if changed else np.empty(0)
     is_whole = all(len(side.described) == len(side.sample) for side in (x, y))
 
-    def sides(place: int) -> list[Floats]:
-        return [np.sort(side.described[:, place].astype(np.float64)) for side in (x, y)]
+    def sides(one: int) -> list[Floats]:
+        return [np.sort(side.astype(np.float64)) for side in described[one]]
 
-    def find(place: int) -> list[Finding]:
-        return find_changes(columns[ranked[place]], *sides(place), clear=clear[ranked[place]])
+    def find(one: int) -> list[Finding]:
+        return find_changes(columns[one], *sides(one), notable=notable[one])
 
-    found = list(run(find, range(count)))
-    strengths = [findings[0].strength for findings in found]
+    found = dict(zip(changed, run(find, changed), strict=True))
     # Large changes all reach the smallest p-value, and the test's statistic levels off as well.
-    order = sorted(range(count), key=lambda place: (pvalues[ranked[place]], -strengths[place]))
+    changed.sort(key=lambda one: (pvalues[one], -found[one][0].z))
     results = {}
-    for rank, place in enumerate(order):
-        column, pvalue = columns[ranked[place]], pvalues[ranked[place]]
-        is_seen = is_whole or strengths[place] >= CLEAR
-        changes = tuple(finding.change for finding in found[place] if is_seen)
-        description = "; ".join(change.text for change in changes) or UNSEEN
-        drawn = distribution(column, *sides(place)) if rank < DRAWN_COLUMNS else None
-        results[ranked[place]] = ColumnResult(
-            column.name, column.kind, pvalue, True, description, changes, drawn
-        )
+    for rank, one in enumerate(changed):
+        column, is_visible = columns[one], is_whole or found[one][0].z >= NOTABLE_Z
+        changes = tuple(finding.change for finding in found[one] if is_visible)
+        drawn = distribution(column, *sides(one)) if rank < DRAWN_COLUMNS else None
+        results[one] = ColumnResult(column.name, column.kind, pvalues[one], True, changes, drawn)
     return results | {
-        one: ColumnResult(columns[one].name, columns[one].kind, pvalues[one], changed=False)
-        for one in ranked[count:]
+        one: ColumnResult(columns[one].name, columns[one].kind, pvalue, changed=False)
+        for one, pvalue in pvalues.items()
+        if one not in found
     }
 
 
-def find_changes(column: Column, x: Floats, y: Floats, *, clear: float = CLEAR) -> list[Finding]:
-    """The strongest change between two sorted columns, and others whose z-score reaches `clear`."""
-    findings = [blanks(x, y)]
-    x, y = x[x == x], y[y == y]
-    if len(x) and len(y):
-        findings += (levels if column.kind in ("category", "boolean") else numbers)(column, x, y)
-    first, *others = sorted(findings, key=lambda finding: (finding.is_aside, -finding.strength))
-    return [first] + [
-        finding
-        for finding in others
-        if finding.strength >= max(clear, SLIGHT.get(finding.change.aspect, 0) * first.strength)
+def describe_pairs(
+    columns: Sequence[Column], pvalues: dict[tuple[int, int], float], x: Subsample, y: Subsample
+) -> tuple[PairResult, ...]:
+    """For each pair, the correlation between its columns' terms that changed most."""
+    paired = {one for pair in pvalues for one in pair}
+    terms = {one: _terms(columns[one], x.values[:, one], y.values[:, one]) for one in paired}
+    results = []
+    for (first, second), pvalue in pvalues.items():
+        (left, left_sides), (right, right_sides) = terms[first], terms[second]
+        before, after = (one @ other.T for one, other in zip(left_sides, right_sides, strict=True))
+        gaps = np.abs(after - before)
+        # The rank correlation is the easiest to read, and stands unless another changed far more.
+        gaps[0, 0] *= 2 if left[0].kind == right[0].kind == "rank" else 1
+        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+        names = columns[first].name, columns[second].name
+        correlations = float(before[i, j]), float(after[i, j])
+        results.append(PairResult(names, pvalue, (left[i], right[j]), correlations))
+    return tuple(results)
+
+
+def _terms(column: Column, x: Floats, y: Floats) -> tuple[list[Term], list[Floats]]:
+    """Functions of a column, and each side's values of them: terms × rows, centred, of norm 1."""
+    values = np.concatenate([x, y])
+    blank = np.isnan(values)
+    if column.kind == "category":
+        levels = levels_by_frequency(values)[:ONE_HOT_LEVELS]
+        terms = {Term("level", column.levels[level]): values == level for level in levels}
+    else:
+        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(counts) - counts / 2)[places] - np.count_nonzero(~blank) / 2
+        ranks = np.where(blank, 0, ranks / len(values))
+        terms = {Term("rank"): ranks, Term("extreme"): ranks**2}
+    terms[Term("blank")] = blank
+    sides = np.split(np.array(list(terms.values()), dtype=np.float32), [len(x)], axis=1)
+    sides = [side - side.mean(1, keepdims=True) for side in sides]
+    return list(terms), [
+        side / np.maximum(np.linalg.norm(side, axis=1, keepdims=True), 1e-3) for side in sides
     ]

@@ -1,22 +1,25 @@
 """The main job: do two tables differ, by how much, and where?"""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mercer.comparison.columns import describe_columns, rank_columns
-from mercer.comparison.copies import find_copies
-from mercer.comparison.effect import Effect, measure_effect
-from mercer.comparison.excerpt import Excerpt, draw_excerpts
-from mercer.comparison.neighbours import find_neighbours
-from mercer.comparison.opening import open_inputs
-from mercer.comparison.pairs import describe_pairs, rank_pairs
-from mercer.comparison.result import Comparison, Row, RowsUsed, Side, Verdict
-from mercer.comparison.rows import map_rows, over_represented
-from mercer.comparison.sensitivity import detectable_shift
+from mercer.comparison.columns import describe_columns, describe_pairs, rank_columns, rank_pairs
+from mercer.comparison.diagnostics import find_copies, find_serial_correlation
+from mercer.comparison.effect import map_rows, measure_effect, over_represented
+from mercer.comparison.result import Comparison, RowsUsed, Side, Verdict
+from mercer.comparison.subsample import Subsample, draw_subsamples
+from mercer.comparison.uncertainty import detectable_shift
+from mercer.data.open import open_data
 from mercer.data.sample import Dataset
-from mercer.inference.two_sample.test import MOST_RESAMPLES, TwoSampleResult, run_test
-from mercer.inputs import Data, Seed, as_generator, as_number
+from mercer.features import Features, load_matching
+from mercer.features.files import check_one_model
+from mercer.features.sources import is_feature_source
+from mercer.inference.two_sample.test import MOST_RESAMPLES, run_test
+from mercer.inputs import Floats, Labels, Seed, TableLike, as_generator, as_number
+from mercer.readers.paths import is_path
 from mercer.readers.selection import Wanted
 from mercer.resampling.draws import check_resamples
 from mercer.runtime.threads import single_blas_thread
@@ -25,13 +28,13 @@ from mercer.sketch.moments import Correlations
 
 
 def compare(
-    a: Data,
-    b: Data,
+    a: TableLike,
+    b: TableLike,
     *,
     columns: Wanted | None = None,
     ignore: Wanted = (),
     include: Wanted = (),
-    groups: Data = None,
+    groups: Labels | None = None,
     alpha: float = 0.05,
     n_resamples: int = 9999,
     rng: Seed = None,
@@ -73,23 +76,23 @@ def compare(
     True
     """
     alpha = check_options(alpha, n_resamples)
-    choice: dict[str, Any] = {"columns": columns, "ignore": ignore, "include": include}
-    return compare_data(open_inputs(a, b, groups=groups, **choice), alpha, n_resamples, rng)
-
-
-def check_options(alpha: float, n_resamples: int) -> float:
-    """Refuse a bad option before any file is read. Returns `alpha` as a float."""
-    check_resamples(n_resamples, MOST_RESAMPLES)
-    return as_number(alpha, "alpha", below=1)
+    data = open_inputs(a, b, groups=groups, columns=columns, ignore=ignore, include=include)
+    return compare_data(data, alpha, n_resamples, rng)
 
 
 def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
-    """`compare`, once the inputs and the options are checked."""
+    """`compare`, once the options are checked and the inputs are open."""
     rng = as_generator(seed)
-    test, features, families = run_test(data, n_resamples, rng)
-    verdict = _verdict(test, alpha)
 
-    # An embedding's coordinates mean nothing to a reader, so none is named.
+    # Whether they differ: the test, on every row.
+    test, features, families = run_test(data, n_resamples, rng)
+    differs, could_differ = test.pvalue <= alpha, test.smallest_pvalue <= alpha
+    verdict: Verdict = "different"
+    if not differs:
+        verdict = "no difference found" if could_differ else "too little data"
+
+    # Which columns and pairs: from the test's own permutations. An embedding's coordinates mean
+    # nothing to a reader, so none is named.
     pvalues = rank_columns(families["column"].parts, test.pvalue) if data.unit == "row" else {}
     changed = [one for one, pvalue in pvalues.items() if pvalue <= alpha]
     pairs = {}
@@ -99,58 +102,87 @@ def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> C
     del families  # they hold every statistic under every relabelling
 
     with single_blas_thread():
-        x, y = draw_excerpts(data, changed, rng)
+        # How they changed. From here on, subsamples stand in for the data.
+        x, y = draw_subsamples(data, changed, rng)
         columns = describe_columns(data.columns, pvalues, x, y)
         named = [*list(columns)[: len(changed)], *(one for both in pairs for one in both)]
         leading = {one: data.columns[one] for one in named or columns}
-        effect = measure_effect(features, x, y, rng, score_rows=verdict == "different")
-        a, b = (_side(data, side, one, effect, leading) for side, one in enumerate((x, y)))
+
+        # How much, and at which rows: from the witness function.
+        auc, interval, scores = measure_effect(features, x, y, rng, score_rows=differs)
+        a, b = (_side(data, side, one, scores, leading) for side, one in enumerate((x, y)))
+
+        # What to doubt: a shift too small to find, and rows that are not independent.
         shift = detectable_shift(data, x, y, alpha) if verdict == "no difference found" else None
+        copies = find_copies(x, y, rng)
+        neighbours = find_serial_correlation(data, x, y, features.scaling) if columns else None
+
         return Comparison(
             verdict=verdict,
             pvalue=test.pvalue,
             alpha=alpha,
             smallest_pvalue=test.smallest_pvalue,
             n_resamples=int(n_resamples),
-            auc=effect.auc,
-            auc_interval=effect.interval,
+            auc=auc,
+            auc_interval=interval,
             detectable_shift=shift,
             unit=data.unit,
             a=a,
             b=b,
             columns=tuple(columns.values()),
             pairs=describe_pairs(data.columns, pairs, x, y),
-            copies=find_copies(x, y, rng),
-            neighbours=find_neighbours(data, x, y, features.scaling) if columns else None,
+            copies=copies,
+            neighbours=neighbours,
             set_aside=data.schema.set_aside,
             notes=data.notes,
-            map=map_rows(features, (x, y), effect.scores, leading, rng) if effect.scores else None,
+            map=map_rows(features, (x, y), scores, leading, rng) if differs else None,
         )
 
 
-def _verdict(test: TwoSampleResult, alpha: float) -> Verdict:
-    if test.pvalue <= alpha:
-        return "different"
-    return "no difference found" if test.smallest_pvalue <= alpha else "too little data"
-
-
 def _side(
-    data: Dataset, side: int, excerpt: Excerpt, effect: Effect, leading: dict[int, Column]
+    data: Dataset, side: int, kept: Subsample, scores: list[Floats], leading: dict[int, Column]
 ) -> Side:
     """What is reported of a (side 0) or of b (side 1)."""
-    sizes = data.group_sizes
-    rows: tuple[Row, ...] = ()
-    if effect.scores:
-        items = data.items[side] if data.items else None
-        sign = -1 if side else 1
-        rows = over_represented(excerpt, effect.scores[side], sign, leading, items)
-    return Side(
-        name=excerpt.sample.name,
-        rows=len(excerpt.sample),
-        groups=None if sizes is None else int(np.count_nonzero(sizes[side])),
-        only_here=data.unmatched[side],
-        over_represented=rows,
-        rows_used=RowsUsed(
-            len(excerpt.values), len(excerpt.described), int(excerpt.distinct.counts.sum())
-        ),
+    rows = over_represented(kept, scores[side], -1 if side else 1, leading) if scores else ()
+    groups = None if data.group_sizes is None else int(np.count_nonzero(data.group_sizes[side]))
+    used = RowsUsed(len(kept.values), len(kept.described), int(kept.counts.sum()))
+    return Side(kept.sample.name, len(kept.sample), groups, data.unmatched[side], rows, used)
+
+
+def check_options(alpha: float, n_resamples: int) -> float:
+    """Refuse a bad option before any file is read. Returns `alpha` as a float."""
+    check_resamples(n_resamples, MOST_RESAMPLES)
+    return as_number(alpha, "alpha", below=1)
+
+
+def open_inputs(
+    a: TableLike, b: TableLike, *, model_options: Mapping[str, Any] | None = None, **choice: Any
+) -> Dataset:
+    """Open tables as they are, and images or texts through a model.
+
+    `choice` goes to `open_data`, and `model_options` to `load_matching`.
+    """
+    options = model_options or {}
+    inputs: list[Any] = [a, b]
+    paths = [place for place, one in enumerate(inputs) if is_path(one)]
+    # Naming a model says that the inputs are to be embedded, whatever they look like.
+    if options.get("model") or any(is_feature_source(inputs[place]) for place in paths):
+        beside = {one.name: one.model for one in inputs if isinstance(one, Features)}
+        loaded = load_matching([inputs[place] for place in paths], beside=beside, **options)
+        for place, features in zip(paths, loaded, strict=True):
+            inputs[place] = features
+    if not any(isinstance(one, Features) for one in inputs):
+        return open_data([a, b], names=("a", "b"), **choice)
+
+    check_one_model(a=inputs[0], b=inputs[1])
+    x, y = (
+        one if isinstance(one, Features) else Features(one, name)
+        for one, name in zip(inputs, "ab", strict=True)
     )
+    data = open_data([x.values, y.values], names=(x.name, y.name), **choice)
+    model = x.model or y.model
+    origin = (
+        [f"Compared through {len(data.columns):,} features from {model.name}."] if model else []
+    )
+    notes, unit = (*origin, *x.notes, *y.notes), model.kind if model else "row"
+    return replace(data, notes=notes, unit=unit, items=(x.labels, y.labels))

@@ -1,17 +1,17 @@
-"""What `compare` returns. Fields with `repr=False` serve the pictures, and are not in JSON."""
+"""What `compare` returns. JSON has the fields that a repr shows."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from mercer.comparison.gate import Gate, judge
-from mercer.inputs import Floats
+from mercer.comparison.findings import Both, Change, Value, derived, in_words
+from mercer.inputs import Floats, as_number
 from mercer.schema.schema import Kind, SetAside
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Verdict = Literal["different", "no difference found", "too little data"]
-Aspect = Literal["location", "spread", "shape", "unit", "rounding", "value", "levels", "blanks"]
+Status = Literal["passed", "failed", "not judged"]
 
 
 class AucInterval(NamedTuple):
@@ -21,12 +21,10 @@ class AucInterval(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True)
-class Change:
-    """One way in which a column changed, as in "median −25.1 → −26.5"."""
+class OtherLevels(NamedTuple):
+    """The levels that share one bar."""
 
-    aspect: Aspect
-    text: str
+    levels: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,8 @@ class Distribution:
     """A column's shares in a and in b (2 × bars): first between `edges`, then of each label."""
 
     shares: Floats
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = field(default=derived(lambda one: _labels(one.bars)), init=False)
+    bars: tuple[Value | OtherLevels, ...] = field(repr=False)
     edges: Floats | None = None
     logarithmic: bool = False
     origin: int = 0
@@ -49,9 +48,16 @@ class ColumnResult:
     kind: Kind
     pvalue: float
     changed: bool
-    description: str = ""
+    description: str = field(default=derived(in_words), init=False)
     changes: tuple[Change, ...] = ()
     distribution: Distribution | None = field(default=None, repr=False, compare=False)
+
+
+class Term(NamedTuple):
+    """A function of a column: its centred rank, that squared, or an indicator."""
+
+    kind: Literal["rank", "extreme", "level", "blank"]
+    level: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,9 @@ class PairResult:
 
     names: tuple[str, str]
     pvalue: float
-    description: str
+    description: str = field(default=derived(in_words), init=False)
+    terms: tuple[Term, Term] = field(repr=False)
+    correlations: Both = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,8 @@ class Row:
 
     number: int
     witness: float
-    values: dict[str, str]
+    values: dict[str, str] = field(default=derived(lambda row: _by_name(row.cells)), init=False)
+    cells: tuple[Value, ...] = field(repr=False)
     item: str | None = None
 
 
@@ -123,12 +132,56 @@ class Neighbours:
     timestamp: str | None
 
 
+class Axis(NamedTuple):
+    """A column, or else a principal component, counted from 0."""
+
+    column: str | None = None
+    logarithmic: bool = False
+    component: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class RowMap:
     """Some rows of a and of b, each as its places on the two `axes` and its witness."""
 
-    axes: tuple[str, str]
+    axes: tuple[str, str] = field(default=derived(lambda one: _labels(one.coordinates)), init=False)
+    coordinates: tuple[Axis, Axis] = field(repr=False)
     points: tuple[Floats, Floats]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The outcome of `Comparison.gate`. It is true only if it passed.
+
+    Attributes
+    ----------
+    checks
+        The status of "columns", and of "fail_on_difference" and "max_auc" where they were asked.
+    """
+
+    checks: dict[str, Status]
+    max_auc: float | None
+    comparison: "Comparison" = field(repr=False)
+
+    @property
+    def status(self) -> Status:
+        """The worst of the checks: "failed", then "not judged", then "passed"."""
+        return min(self.checks.values(), key=("failed", "not judged", "passed").index)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check was judged, and none failed."""
+        return self.status == "passed"
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """A sentence for each check that did not pass."""
+        from mercer.report.wording import gate_reasons
+
+        return tuple(gate_reasons(self))
+
+    def __bool__(self) -> bool:
+        return self.passed
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,7 +257,18 @@ class Comparison:
         >>> mercer.compare(a, b[:2] + 1, rng=0).gate(max_auc=0.6).status
         'not judged'
         """
-        return judge(self, max_auc, fail_on_difference)
+        if max_auc is None and not fail_on_difference:
+            raise ValueError("a gate needs max_auc, or fail_on_difference=True, or both")
+        could_differ = self.verdict != "too little data"
+        checks = {"columns": _status(fails=bool(self.a.only_here or self.b.only_here))}
+        if fail_on_difference:
+            checks["fail_on_difference"] = _status(fails=self.differs, could_fail=could_differ)
+        if max_auc is not None:
+            max_auc, auc = as_auc_limit(max_auc, "max_auc"), self.auc
+            # The estimate, not its interval: on few rows even an AUC of 1 has a low lower end.
+            fails = self.differs and auc is not None and not auc <= max_auc
+            checks["max_auc"] = _status(fails=fails, could_fail=could_differ and auc is not None)
+        return Gate(checks, max_auc, self)
 
     def to_json(self) -> str:
         """The facts as JSON, with a `format_version`."""
@@ -220,7 +284,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Draw the leading columns' two distributions, and the map of the rows."""
-        from mercer.report.panels import plot_comparison
+        from mercer.report.plots import plot_comparison
 
         return plot_comparison(self)
 
@@ -239,3 +303,22 @@ class Comparison:
         names = [column.name for column in self.changed]
         changed = names if len(names) <= 8 else f"{str(names[:8])[:-1]}, ...]"
         return f"Comparison({self.verdict!r}, pvalue={self.pvalue:.3g}, {auc=}, changed={changed})"
+
+
+def as_auc_limit(value: float, name: str) -> float:
+    """A limit that an AUC could both keep and exceed."""
+    if not 0.5 <= (limit := as_number(value, name)) < 1:
+        raise ValueError(f"{name} must be at least 0.5, and below 1, which no AUC exceeds")
+    return limit
+
+
+def _status(*, fails: bool, could_fail: bool = True) -> Status:
+    return "failed" if fails else "passed" if could_fail else "not judged"
+
+
+def _labels(parts: tuple[object, ...]) -> tuple[str, ...]:
+    return tuple(map(in_words, parts))
+
+
+def _by_name(cells: tuple[Value, ...]) -> dict[str, str]:
+    return {cell.column.name: in_words(cell) for cell in cells}

@@ -1,7 +1,7 @@
-"""A function of a row that is high where x has more rows, and low where y has.
+"""The witness: a function of a row that is high where x has more rows, and low where y has.
 
-Each view of the test gives one: its features, weighted by the gap between their means in x and in
-y. Cross-validation on the given rows chooses among them.
+Each view of the test gives a candidate: its features, weighted by the gap between their means in x
+and in y. Cross-validation on the given rows chooses among them.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,11 +20,11 @@ from mercer.sketch.ranks import Margins
 from mercer.sketch.sketch import FeatureSet
 
 FOLDS = 5
-TERMS = (1, 3, 8, 24, 72)
-TERM_RIDGE = 0.03
+# The numbers of features that Fisher's discriminant is tried on, and its ridge.
+TERMS, TERM_RIDGE = (1, 3, 8, 24, 72), 0.03
 BLOCK_CELLS = 1 << 14
 
-Reader = Callable[[FeatureSet, Floats, Floats], Floats]
+Transform = Callable[[Floats, Floats], Floats]
 """Rows × features, from rows as they are and as scaled points."""
 
 
@@ -33,14 +33,14 @@ class Witness:
     """A weighted sum of features, with mean 0 and variance 1 in the rows that it was fitted to."""
 
     features: FeatureSet
-    parts: list[tuple[Reader, Floats]]
+    parts: list[tuple[Transform, Floats]]
     centre: float
 
     def __call__(self, values: Floats) -> Floats:
         def score(rows: Floats) -> Floats:
             points, total = self.features.scaling(rows), np.full(len(rows), -self.centre)
-            for read, weights in self.parts:
-                total += read(self.features, rows, points) @ weights
+            for transform, weights in self.parts:
+                total += transform(rows, points) @ weights
             return total
 
         blocks = np.array_split(values, 1 + len(values) // max(64, BLOCK_CELLS // values.shape[1]))
@@ -51,7 +51,7 @@ class Witness:
 class _Candidate(NamedTuple):
     """Weights and scores have a column for each fold left out, and a last one for all rows."""
 
-    parts: list[tuple[Reader, Floats]]
+    parts: list[tuple[Transform, Floats]]
     scores: Floats
 
 
@@ -67,14 +67,14 @@ def fit_witness(
         spreads = np.sqrt(mass @ np.square(scores - centres))
         return centres, np.where(spreads > 1e-6, spreads, np.inf)
 
-    def merit(candidate: _Candidate) -> float:
+    def separation(candidate: _Candidate) -> float:
         centres, spreads = moments(candidate.scores)
         left_out = candidate.scores[np.arange(len(folds)), folds]
         return float(contrasts[:, -1] @ ((left_out - centres[folds]) / spreads[folds]))
 
-    best = max(_candidates(features, values, contrasts, mass), key=merit)
+    best = max(_candidates(features, values, contrasts, mass), key=separation)
     centre, spread = (one[-1] for one in moments(best.scores))
-    parts = [(read, weights[:, -1] / spread) for read, weights in best.parts]
+    parts = [(transform, weights[:, -1] / spread) for transform, weights in best.parts]
     return Witness(features, [part for part in parts if part[1].any()], float(centre / spread))
 
 
@@ -91,23 +91,34 @@ def _candidates(
     features: FeatureSet, values: Floats, contrasts: Floats, mass: Floats
 ) -> Iterator[_Candidate]:
     points = features.scaling(values)
-    readers: list[Reader] = [_points, _columns, _products]
-    tables = {read: read(features, values, points) for read in readers}
-    for read, table in [(whitened, whitened(features, values, points)), *tables.items()]:
+    histograms, kernels = features[Margins].histograms, features[WholeRows].kernels
+    smooth = int(np.clip(256 // values.shape[1], 2, 8))
+
+    def components(rung: int, _: Floats, points: Floats) -> Floats:
+        [table] = replace(kernels, spectra=(kernels.spectra[rung],)).components(points)
+        return table
+
+    transforms: list[Transform] = [
+        lambda _, points: principal_components(features, points),
+        lambda _, points: points,
+        lambda values, _: histograms.features(values, smooth).reshape(len(values), -1),
+        lambda _, points: features[Correlations](points),
+    ]
+    tables = {transform: transform(values, points) for transform in transforms}
+    for transform, table in tables.items():
         weights = table.T @ contrasts
-        yield _Candidate([(read, weights)], table @ weights)
+        yield _Candidate([(transform, weights)], table @ weights)
+    del tables[transforms[0]]  # the principal components only mix the points' coordinates
     yield from _strongest_terms(tables, contrasts, mass)
-    for rung, table in enumerate(features[WholeRows].kernels.components(points)):
+    for rung, table in enumerate(kernels.components(points)):
         gaps = table.T @ contrasts
         for ridge in RIDGES:
-            weights = (
-                features[WholeRows].kernels.spectra[rung].weights(ridge)[:, None] * gaps
-            ).astype("f4")
-            yield _Candidate([(partial(_components, rung), weights)], table @ weights)
+            weights = (kernels.spectra[rung].weights(ridge)[:, None] * gaps).astype(np.float32)
+            yield _Candidate([(partial(components, rung), weights)], table @ weights)
 
 
 def _strongest_terms(
-    tables: dict[Reader, Floats], contrasts: Floats, mass: Floats
+    tables: dict[Transform, Floats], contrasts: Floats, mass: Floats
 ) -> Iterator[_Candidate]:
     """Fisher's discriminant on the few features, of any view, whose means differ most."""
     terms = np.hstack(list(tables.values()))
@@ -132,25 +143,6 @@ def _strongest_terms(
         yield _Candidate(parts, scores + centres @ weights)
 
 
-def _points(features: FeatureSet, values: Floats, points: Floats) -> Floats:
-    return points
-
-
-def whitened(features: FeatureSet, values: Floats, points: Floats) -> Floats:
-    """The rows' principal components, each of variance 1."""
+def principal_components(features: FeatureSet, points: Floats) -> Floats:
+    """Of scaled points, each with variance 1."""
     return (points - features[Summaries].centre) @ features[Summaries].whitening
-
-
-def _columns(features: FeatureSet, values: Floats, points: Floats) -> Floats:
-    smooth = int(np.clip(256 // values.shape[1], 2, 8))
-    return features[Margins].histograms.features(values, smooth).reshape(len(values), -1)
-
-
-def _products(features: FeatureSet, values: Floats, points: Floats) -> Floats:
-    return features[Correlations](points)
-
-
-def _components(rung: int, features: FeatureSet, values: Floats, points: Floats) -> Floats:
-    kernels = features[WholeRows].kernels
-    [table] = replace(kernels, spectra=(kernels.spectra[rung],)).components(points)
-    return table

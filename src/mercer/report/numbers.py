@@ -5,11 +5,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from mercer.report.text import shortened
 from mercer.schema.schema import Column
 
 DAY = 86_400
-DIGITS_OF_A_DATE = 5  # of the seconds since 1970
+DATE_DIGITS = 5  # significant digits of the seconds since 1970 that fix the day
 TIME_UNITS = [(DAY, "days"), (3_600, "h"), (60, "min")]
 
 
@@ -44,12 +43,11 @@ def quantity(
     """A number in its column's own units. A duration takes the unit that suits `size`."""
     if column.kind == "timestamp":
         moment = np.datetime64(round(value), "s")
-        is_date = value % DAY == 0 or digits <= DIGITS_OF_A_DATE
+        is_date = value % DAY == 0 or digits <= DATE_DIGITS
         return np.datetime_as_string(moment, "D" if is_date else "s").replace("T", " ")
     if column.origin:
-        return f"{column.origin + Decimal(float(value)):,.{2 if value % 1 else 0}f}".replace(
-            "-", "−"
-        )
+        exact = column.origin + Decimal(float(value))
+        return f"{exact:,.{2 if value % 1 else 0}f}".replace("-", "−")
     if column.kind != "duration":
         return figure(value, digits, finest=finest)
     seconds, unit = time_unit(abs(value) if size is None else size)
@@ -96,17 +94,9 @@ def shares_moved(before: float, after: float) -> str:
     return f"{percent(before, decimals)} → {percent(after, decimals)}"
 
 
-def cell(column: Column, value: float) -> str:
-    """One value of a column."""
-    if math.isnan(value):
-        return "blank"
-    if column.finite and not column.finite[0] <= value <= column.finite[1]:
-        return "infinity" if value > column.finite[1] else "−infinity"
-    if column.kind == "category":
-        return shortened(column.levels[int(value)])
-    if column.kind == "boolean":
-        return str(bool(value)).lower()
-    return quantity(column, value, 3 if column.kind == "duration" else 7)
+def rounded(value: float, digits: int) -> float:
+    """A positive `value` to so many significant digits."""
+    return round(value, digits - 1 - _exponent(value))
 
 
 def _exponent(value: float) -> int:

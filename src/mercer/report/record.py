@@ -10,7 +10,7 @@ FORMAT_VERSION = 1
 
 
 def as_json(result: Comparison) -> str:
-    """The result's fields under their own names, without those that only serve pictures."""
+    """The result's fields under their own names, without those that its reprs leave out."""
     record = {"format_version": FORMAT_VERSION, **_facts(result)}
     return json.dumps(record, indent=2, allow_nan=False, default=_facts)
 

@@ -9,7 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mercer.comparison.result import Comparison
+from mercer.comparison.result import AucInterval, Comparison
 from mercer.report import wording
 from mercer.report.text import encodable, printable, shortened
 
@@ -27,17 +27,10 @@ def as_text(result: Comparison, stream: TextIO | None = None) -> str:
     is_terminal = None if stream else False  # None leaves it to the stream and the environment
     console = Console(file=stream or io.StringIO(), force_terminal=is_terminal, force_jupyter=False)
     console.width = min(console.width, WIDEST) if console.is_terminal else UNWRAPPED
+    report = _Report(result, console.width < NARROW, console.encoding)
     with console.capture() as capture:
-        console.print(_layout(result, console.width, console.encoding))
+        console.print(report.layout())
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
-
-
-def _layout(result: Comparison, width: int, encoding: str) -> Group:
-    """The report's sections, with an empty line between each two."""
-    report = _Report(result, width < NARROW, encoding)
-    sections = [report.inputs, report.verdict, report.effect, report.columns, report.pairs]
-    filled = filter(None, [list(section()) for section in (*sections, report.rows, report.remarks)])
-    return Group(*[line for section in filled for line in (Text(), *section)][1:])
 
 
 @dataclass(frozen=True)
@@ -46,36 +39,34 @@ class _Report:
     is_narrow: bool
     encoding: str
 
+    def layout(self) -> Group:
+        """The sections that have anything to show, with an empty line between each two."""
+        summary = self.inputs(), self.verdict(), self.effect()
+        details = self.columns(), self.pairs(), self.rows(), self.remarks()
+        sections = filter(None, map(list, (*summary, *details)))
+        return Group(*[line for section in sections for line in (Text(), *section)][1:])
+
     def inputs(self) -> Iterator[RenderableType]:
-        yield self._grid(
-            [
-                [
-                    self._text(letter, SIDE_STYLES[letter]),
-                    self._text(wording.title(side))
-                    + self._text(f"  {wording.size(self.result, side)}", "dim"),
-                ]
-                for letter, side in zip("AB", (self.result.a, self.result.b), strict=True)
-            ],
-            stacks=False,
-        )
+        rows = []
+        for letter, side in ("A", self.result.a), ("B", self.result.b):
+            size = self._text(f"  {wording.size(self.result, side)}", "dim")
+            title = self._text(wording.title(side)) + size
+            rows.append([self._text(letter, SIDE_STYLES[letter]), title])
+        yield self._grid(rows, stacks=False)
 
     def verdict(self) -> Iterator[RenderableType]:
         verdict = self.result.verdict
         headline = self._text(wording.HEADLINES[verdict], f"bold {VERDICT_STYLES[verdict]}")
-        yield Text.assemble(
-            headline, self._text(f"  p = {wording.pvalue(self.result.pvalue)}", "bold")
-        )
+        yield headline + self._text(f"  p = {wording.pvalue(self.result.pvalue)}", "bold")
         yield self._text(wording.verdict(self.result))
 
     def effect(self) -> Iterator[RenderableType]:
-        if figures := wording.auc(self.result):
-            value, low, high = figures
-            yield Text.assemble((f"AUC {value}", "bold"), f"  95% interval {low} to {high}")
+        auc, interval = self.result.auc, self.result.auc_interval
+        if auc is not None and interval is not None:
+            estimate, ends = wording.auc(auc, interval)
+            yield Text.assemble((estimate, "bold"), f"  {ends}")
             if not self.is_narrow:
-                gauge = self._gauge(*map(float, figures))
-                yield Text.assemble(
-                    ("indistinguishable 0.5 ", "dim"), gauge, (" 1 separable", "dim")
-                )
+                yield self._gauge(auc, interval)
         yield self._text(wording.effect(self.result))
 
     def columns(self) -> Iterator[RenderableType]:
@@ -118,16 +109,12 @@ class _Report:
         yield self._grid([header, *cells] if names else cells, stacks=False)
 
     def remarks(self) -> Iterator[RenderableType]:
-        if remarks := wording.remarks(self.result):
-            yield self._grid(
-                [
-                    [
-                        self._text(one.title, "bold yellow" if one.is_warning else "dim"),
-                        self._text(one.text, "" if one.is_warning else "dim"),
-                    ]
-                    for one in remarks
-                ]
-            )
+        rows = []
+        for title, text, is_warning in wording.remarks(self.result):
+            styles = ("bold yellow", "") if is_warning else ("dim", "dim")
+            rows.append([self._text(title, styles[0]), self._text(text, styles[1])])
+        if rows:
+            yield self._grid(rows)
 
     def _findings(self, rows: Sequence[tuple[str, float, str]], most: int) -> RenderableType:
         cells = [
@@ -137,11 +124,13 @@ class _Report:
         more = [Text(f"and {len(rows) - most:,} more, in the JSON", "dim")] * (len(rows) > most)
         return Group(self._grid(cells), *more)
 
-    def _gauge(self, value: float, low: float, high: float) -> Text:
-        at, start, end = (round(max(2 * one - 1, 0) * (GAUGE - 1)) for one in (value, low, high))
+    def _gauge(self, auc: float, interval: AucInterval) -> Text:
+        shown = (round(one, wording.auc_decimals(interval)) for one in (auc, *interval))
+        at, start, end = (round(max(2 * one - 1, 0) * (GAUGE - 1)) for one in shown)
         inside = self._text("━" * (at - start) + "●" + "━" * (end - at), "bold")
         before, after = (self._text("─" * count, "dim") for count in (start, GAUGE - 1 - end))
-        return Text.assemble(before, inside, after)
+        left, right = ("indistinguishable 0.5 ", "dim"), (" 1 separable", "dim")
+        return Text.assemble(left, before, inside, after, right)
 
     def _heading(self, title: str, aside: str = "") -> Text:
         return Text.assemble(self._text(title, "bold"), self._text(f"  {aside}".rstrip(), "dim"))

@@ -1,6 +1,5 @@
-"""Users' text, made safe to print."""
+"""Users' text, made safe to print: short, free of control codes, and in the stream's encoding."""
 
-import codecs
 import unicodedata
 
 # Control codes, lone surrogates and line breaks; then the marks that reverse the text's direction.
@@ -9,8 +8,6 @@ UNSAFE_MARKS = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A
 PLAIN = {"→": "->", "−": "-", "×": "x", "÷": "/", "“": '"', "”": '"', "…": "...", "°": ""}
 PLAIN |= {"²": "^2", "─": "-", "━": "=", "●": "o", "█": "#"}
 LONGEST_LABEL = 40
-SPELLED_OUT = "mercer.spelled_out"
-"""An error handler for encoders: plain forms of Mercer's own symbols, and escapes for the rest."""
 
 
 def printable(text: str) -> str:
@@ -34,7 +31,14 @@ def encodable(text: str, encoding: str) -> str:
     """
     if not encoding.lower().startswith("utf"):  # some have the symbols, but twice as wide
         text = text.translate(str.maketrans(PLAIN))
-    return text.encode(encoding, SPELLED_OUT).decode(encoding)
+    return spelled_out(text, encoding)
+
+
+def spelled_out(text: str, encoding: str) -> str:
+    """What `encoding` lacks becomes a plain form if it is one of our symbols, or else an escape."""
+    lacking = {mark: form for mark, form in PLAIN.items() if not mark.encode(encoding, "ignore")}
+    plain = text.translate(str.maketrans(lacking))
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def shortened(text: str, most: int = LONGEST_LABEL) -> str:
@@ -42,14 +46,5 @@ def shortened(text: str, most: int = LONGEST_LABEL) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[1 - most // 3 :]}"
 
 
-def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    mark = error.object[error.start]
-    return PLAIN.get(mark, ascii(mark)[1:-1]), error.start + 1
-
-
 def _is_unsafe(mark: str) -> bool:
     return unicodedata.category(mark) in UNSAFE_CATEGORIES or mark in UNSAFE_MARKS
-
-
-codecs.register_error(SPELLED_OUT, _spell_out)

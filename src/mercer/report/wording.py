@@ -3,17 +3,17 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
-from mercer.comparison.gate import Gate
-from mercer.comparison.result import Comparison, Side
-from mercer.report.numbers import figure, percent
+from mercer.comparison.result import AucInterval, Comparison, Gate, Side
+from mercer.report.numbers import figure, percent, rounded
 from mercer.report.text import shortened
 
 MOST_NAMES = 12
 MOST_NOTES = 20
 LONGEST_NAME = 60
-VAGUE = 0.35
+WIDE_INTERVAL = 0.35  # of an AUC: most of the way from 0.5 to 1
 UNNAMED = {"a": "the first input", "b": "the second input"}
 HEADLINES = {
     "different": "They differ",
@@ -42,7 +42,7 @@ def title(side: Side, most: int = 200) -> str:
 
 def pvalue(value: float) -> str:
     """Two digits, or more where two would blur which side of a round level it is on."""
-    rough = float(f"{value:.2g}")
+    rough = rounded(value, 2)
     return figure(value, 4 if rough < value and rough in (0.1, 0.05, 0.01) else 2)
 
 
@@ -77,13 +77,16 @@ def verdict(result: Comparison) -> str:
     )
 
 
-def auc(result: Comparison) -> tuple[str, str, str] | None:
-    """The AUC and its interval's ends, with enough decimals to tell them apart."""
-    if result.auc is None or result.auc_interval is None:
-        return None
-    low, high = result.auc_interval
-    decimals = 2 if high - low > 0.05 else 3 if high - low > 0.002 else 4
-    return f"{result.auc:.{decimals}f}", f"{low:.{decimals}f}", f"{high:.{decimals}f}"
+def auc_decimals(interval: AucInterval) -> int:
+    """Enough to tell the interval's ends apart."""
+    width = interval.high - interval.low
+    return 2 if width > 0.05 else 3 if width > 0.002 else 4
+
+
+def auc(value: float, interval: AucInterval) -> tuple[str, str]:
+    """The AUC, and its interval."""
+    at, low, high = (f"{one:.{auc_decimals(interval)}f}" for one in (value, *interval))
+    return f"AUC {at}", f"95% interval {low} to {high}"
 
 
 def effect(result: Comparison) -> str:
@@ -96,7 +99,7 @@ def effect(result: Comparison) -> str:
             f"Given an unseen {result.unit} from each, the witness function tells which is which "
             f"{share} of the time."
         )
-    if result.auc_interval.high - result.auc_interval.low > VAGUE:
+    if result.auc_interval.high - result.auc_interval.low > WIDE_INTERVAL:
         return f"So few {_units(result)} leave the size of a difference open."
     if result.differs:
         return f"The difference does not show clearly in single {result.unit}s."
@@ -121,12 +124,31 @@ def columns(result: Comparison) -> tuple[str, str | None] | None:
     )
 
 
+def gate_reasons(gate: Gate) -> Iterator[str]:
+    """Why each of a gate's checks failed, or was not judged."""
+    result = gate.comparison
+    for side in result.a, result.b:
+        if side.only_here:
+            yield f"only {title(side)} has {_listed(side.only_here)}: ignore it to let it pass"
+    if gate.checks.get("fail_on_difference") == "failed":
+        yield f"p = {result.pvalue:.3g} is at most {result.alpha:g}"
+    if gate.checks.get("max_auc") == "failed":
+        yield f"the tables differ, and the AUC of {result.auc:.3f} is above {gate.max_auc:g}"
+    if result.verdict == "too little data":
+        yield (
+            f"there is too little data: these {_units(result)} and resamples give no p-value "
+            f"below {result.smallest_pvalue:.3g}, and alpha is {result.alpha:g}"
+        )
+    elif gate.checks.get("max_auc") == "not judged":
+        yield f"there is too little data: an AUC needs four distinct {_units(result)} a side"
+
+
 def remarks(result: Comparison) -> list[Remark]:
     """Warnings first; then what was left out, and how the inputs were read."""
     notes = [Remark("Note", shortened(note, 400)) for note in result.notes[:MOST_NOTES]]
     if more := result.notes[MOST_NOTES:]:
         notes.append(Remark("Note", f"The JSON has {_counted(len(more), 'more note')}."))
-    kinds = _copies, _repeats, _neighbours, _left_out, _samples
+    kinds = _copies, _repeats, _serial_correlation, _left_out, _samples
     return [remark for kind in kinds for remark in kind(result)] + notes
 
 
@@ -159,7 +181,7 @@ def _repeats(result: Comparison) -> Iterator[Remark]:
         )
 
 
-def _neighbours(result: Comparison) -> Iterator[Remark]:
+def _serial_correlation(result: Comparison) -> Iterator[Remark]:
     if found := result.neighbours:
         order = f", in the order of {name(found.ordered_by)}" if found.ordered_by else ""
         groups = shlex.quote(f"{name(found.timestamp)}:day") if found.timestamp else "COLUMN"
@@ -173,32 +195,12 @@ def _neighbours(result: Comparison) -> Iterator[Remark]:
         )
 
 
-def gate_reasons(gate: Gate) -> Iterator[str]:
-    """Why each of a gate's checks failed, or was not judged."""
-    result = gate.comparison
-    for side in result.a, result.b:
-        if side.only_here:
-            yield f"only {title(side)} has {_listed(side.only_here)}: ignore it to let it pass"
-    if gate.checks.get("fail_on_difference") == "failed":
-        yield f"p = {result.pvalue:.3g} is at most {result.alpha:g}"
-    if gate.checks.get("max_auc") == "failed":
-        yield f"the tables differ, and the AUC of {result.auc:.3f} is above {gate.max_auc:g}"
-    if result.verdict == "too little data":
-        yield (
-            f"there is too little data: these {_units(result)} and resamples give no p-value "
-            f"below {result.smallest_pvalue:.3g}, and alpha is {result.alpha:g}"
-        )
-    elif gate.checks.get("max_auc") == "not judged":
-        yield f"there is too little data: an AUC needs four distinct {_units(result)} a side"
-
-
 def _left_out(result: Comparison) -> Iterator[Remark]:
     for letter, side in ("A", result.a), ("B", result.b):
         if side.only_here:
             yield Remark(f"Only in {letter}", f"{_listed(side.only_here)} (not compared).", True)
-    by_reason = groupby(
-        sorted(result.set_aside, key=lambda one: one.reason), lambda one: one.reason
-    )
+    reason = attrgetter("reason")
+    by_reason = groupby(sorted(result.set_aside, key=reason), reason)
     if parts := [f"{_listed([one.name for one in some])} ({why})" for why, some in by_reason]:
         yield Remark("Set aside", f"{'; '.join(parts)}. --include brings one back.")
 
@@ -215,11 +217,8 @@ def _samples(result: Comparison) -> Iterator[Remark]:
         if is_shown and in_a + in_b < result.a.rows + result.b.rows
     ]
     if parts:
-        unit = result.unit
-        text = (
-            f"The p-values count every {unit}. Random {unit}s of A and B serve {'; '.join(parts)}."
-        )
-        yield Remark("Sampled", text)
+        sampled = f"Random {result.unit}s of A and B serve {'; '.join(parts)}."
+        yield Remark("Sampled", f"The p-values count every {result.unit}. {sampled}")
 
 
 def _units(result: Comparison) -> str:

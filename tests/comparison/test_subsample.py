@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import mercer
-from mercer.comparison.excerpt import draw_excerpts
+from mercer.comparison.subsample import draw_subsamples
 from mercer.data.hashing import hash_rows
 from mercer.data.open import open_data
 
@@ -18,10 +18,10 @@ def compare(a, b, **options):
 
 
 @pytest.fixture
-def small_excerpts(monkeypatch):
+def small_subsamples(monkeypatch):
     limits = {"FEWEST_ROWS": 500, "MOST_ROWS": 500, "DESCRIBED_ROWS": 2000, "HASHED_ROWS": 4000}
     for name, rows in (limits | {"FEWEST_GROUPS": 100}).items():
-        monkeypatch.setattr(f"mercer.comparison.excerpt.{name}", rows)
+        monkeypatch.setattr(f"mercer.comparison.subsample.{name}", rows)
 
 
 def test_leaked_rows_are_counted_and_numbered(rng):
@@ -88,7 +88,7 @@ def test_the_stated_shift_is_found_about_four_times_in_five(rng, size):
     assert 0.66 <= np.mean([trial(stated).differs for _ in range(60)]) <= 0.94
 
 
-def test_a_sample_of_the_rows_is_declared_and_finds_copies(rng, small_excerpts):
+def test_a_sample_of_the_rows_is_declared_and_finds_copies(rng, small_subsamples):
     a, b = rng.normal(size=(2, 20_000, 2))
     b[-1000:], b[:-1000, 0] = a[:1000], b[:-1000, 0] + 1
     result = compare(a, b)
@@ -105,16 +105,16 @@ def test_the_stated_shift_is_that_of_all_rows_when_groups_are_sampled(rng, reque
     a, b = rng.normal(size=(2, 20_000, 3)) * 0.3 + rng.normal(size=(20_000, 3))[labels]
     options = {"groups": (labels, labels + 40 * (size > 1))}
     whole = compare(a, b, **options).detectable_shift
-    request.getfixturevalue("small_excerpts")
+    request.getfixturevalue("small_subsamples")
     assert compare(a, b, **options).detectable_shift == pytest.approx(whole, rel=0.15)
 
 
-def test_memory_stays_flat_when_rows_grow_tenfold(rng, small_excerpts):
+def test_memory_stays_flat_when_rows_grow_tenfold(rng, small_subsamples):
     peaks = []
     for rows in 300_000, 3_000_000:
         pair = open_data(rng.standard_normal((2, rows, 1), np.float32))
         tracemalloc.start()
-        draw_excerpts(pair, [0], rng)
+        draw_subsamples(pair, [0], rng)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 8e6 + 2 * peaks[0]

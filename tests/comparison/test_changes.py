@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mercer.comparison.columns import find_changes
-from mercer.comparison.distribution import distribution
+from mercer.comparison.changes import distribution, find_changes
 from mercer.report.numbers import moved, shares_moved
 from mercer.schema.schema import Column
 

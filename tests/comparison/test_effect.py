@@ -8,8 +8,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import mercer
-from mercer.comparison.auc import auc_with_interval
-from mercer.comparison.student import student_quantile
+from mercer.comparison.uncertainty import auc_with_interval, t_quantile
 
 
 def by_rows(x, y):
@@ -102,4 +101,4 @@ def test_whole_groups_are_held_out(rng):
 
 @pytest.mark.parametrize("freedom", [2, 5, 30])
 def test_students_quantile_is_scipys(freedom):
-    assert student_quantile(0.975, freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
+    assert t_quantile(0.975, freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
