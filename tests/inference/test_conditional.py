@@ -1,16 +1,20 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
-from causallearn.search.ConstraintBased.PC import pc
-from causallearn.utils.cit import CIT
 from textbook import within_two_errors
 
-import mercer
-from benchmarks.simulations.conditional_problems import ALTERNATIVES, NULLS
+from benchmarks.simulations.conditional_problems import ALTERNATIVES, CODES, NULLS
 from mercer import conditional_independence_test
-from mercer.inference import search
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("mercer.inference.conditional.regression.BLOCK_ROWS", 500)
+
+
+@pytest.fixture
+def two_components(monkeypatch):
+    monkeypatch.setattr("mercer.inference.conditional.residuals.MOST_COLUMNS", 2)
 
 
 def pvalue(x, y, z):
@@ -58,12 +62,15 @@ def test_a_file_is_conditioned_on_whole(tmp_path, rng):
     assert pvalue(*np.arange(200) / 40 + rng.normal(size=(2, 200)), tmp_path / "z.csv") > 0.01
 
 
-def test_rows_in_blocks_keep_level_and_power(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.conditional.regression.BLOCK_ROWS", 500)
+def test_rows_in_blocks_keep_level_and_power(small_blocks, rng):
     z, first, second = rng.normal(size=(3, 2000))
     z.sort()
     x, y = np.sin(2 * z) + 0.3 * first, np.sin(2 * z) + 0.3 * second
     assert pvalue(x, y + 0.05 * first, z) < 1e-6 < 0.01 < pvalue(x, y, z)
+
+
+def test_codes_hold_their_level_in_blocks(small_blocks, rng):
+    assert pvalue(*CODES["three columns of 15, 40 and 100 codes"](rng, 1500)) > 0.01
 
 
 @pytest.mark.parametrize("z", [None, [], np.empty((50, 0)), np.ones(50), pd.DataFrame()])
@@ -103,8 +110,7 @@ def test_several_columns_and_labels(rng):
     assert pvalue(x, z[:, 0] + np.sign(noise[:, 0] * noise[:, 1]) + noise[:, 2], z) < 1e-3
 
 
-def test_many_columns_are_reduced(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.conditional.residuals.MOST_COLUMNS", 2)
+def test_many_columns_are_reduced(two_components, rng):
     z, shared = rng.normal(size=(2, 200, 1))
     assert pvalue(z + shared + rng.normal(size=(200, 50)), z + shared, z) < 1e-6
 
@@ -117,32 +123,6 @@ def test_an_identifier_in_z_is_refused(rng):
 def test_unequal_lengths_are_refused():
     with pytest.raises(ValueError, match="z has 21"):
         pvalue(range(20), range(20), range(21))
-
-
-def test_pc_finds_a_nonlinear_collider(rng):
-    mercer.register_causal_learn()
-    a, b, first, second = rng.normal(size=(4, 800))
-    c = a**2 + np.sin(2 * b) + 0.3 * first
-    graph = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
-    assert list(map(str, graph.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]
-
-
-def test_a_search_fits_each_column_once_for_a_conditioning_set(monkeypatch, rng):
-    fitted, fit = [], search.column_residuals
-    monkeypatch.setattr(search, "column_residuals", lambda *given: fitted.append(1) or fit(*given))
-    mercer.register_causal_learn()
-    data = np.c_[rng.normal(size=(100, 4)), np.ones(100)]
-    test = CIT(data, "mercer")
-    found = [test(x, y, [3, 4]) for x, y in [(0, 1), (0, 2), (1, 2)]]
-    assert len(fitted) == 3
-    assert found[0] == pytest.approx(pvalue(*data.T[[0, 1, 3]]))
-    assert test(0, 4, [3]) == test(0, 4) == 1
-
-
-def test_a_searchs_graph_can_be_pickled(rng):
-    mercer.register_causal_learn()
-    graph = pc(rng.normal(size=(100, 3)), indep_test="mercer", show_progress=False)
-    assert pickle.loads(pickle.dumps(graph)).test(0, 1, [2]) == graph.test(0, 1, [2])
 
 
 def test_a_dict_of_columns_is_read_as_its_table_is(rng):

@@ -11,7 +11,12 @@ from mercer import independence_test
 @pytest.fixture(params=["units", "bins"])
 def route(request, monkeypatch):
     if request.param == "bins":
-        monkeypatch.setattr("mercer.inference.independence.crossing.MOST_SINGLY", 0)
+        monkeypatch.setattr("mercer.inference.independence.statistics.MOST_SINGLY", 0)
+
+
+@pytest.fixture
+def set_threads(monkeypatch):
+    return lambda count: monkeypatch.setattr("mercer.runtime.threads.thread_count", lambda: count)
 
 
 @pytest.mark.parametrize("null", NULLS)
@@ -56,11 +61,11 @@ def test_units_of_one_column_change_nothing(route, rng):
     assert independence_test(x, y * [1e6, 1e-6], rng=0).pvalue == expected
 
 
-def test_threads_change_nothing(monkeypatch, rng):
+def test_threads_change_nothing(set_threads, rng):
     x, y = rng.normal(size=(2, 9000))
     results = []
     for threads in 1, 2:
-        monkeypatch.setattr("mercer.runtime.threads.thread_count", lambda count=threads: count)
+        set_threads(threads)
         results.append(independence_test(x, y, rng=0).null_distribution)
     np.testing.assert_array_equal(*results)
 

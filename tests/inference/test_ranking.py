@@ -87,12 +87,21 @@ def test_any_table_gives_figures_in_range(values, conditions):
         ({"target": "hight"}, "did you mean 'height'"),
         ({"given": "hight"}, "given names 'hight'"),
         ({"target": "age", "given": "age"}, "both the target and given"),
+        ({"target": "age", "ignore": ["age"]}, "target names 'age', which is ignored"),
+        ({"given": "Age", "ignore": "age"}, "given names 'Age', which is ignored"),
+        ({"target": "hight", "ignore": "age"}, "did you mean 'height'"),
         ({"given": "age"}, "at least two columns"),
     ],
 )
 def test_bad_names_are_refused(options, message, rng):
     with pytest.raises(ValueError, match=message):
         dependence(pd.DataFrame(rng.normal(size=(20, 2)), columns=["age", "height"]), **options)
+
+
+def test_a_field_of_an_ignored_record_is_called_ignored(rng):
+    table = [{"user": {"age": a}, "b": b, "c": c} for a, b, c in rng.normal(size=(20, 3))]
+    with pytest.raises(ValueError, match=r"'user\.age', which is ignored"):
+        dependence(table, target="user.age", ignore="user")
 
 
 def test_too_many_pairs_are_refused():

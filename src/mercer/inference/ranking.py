@@ -1,27 +1,33 @@
 """A table's columns, ranked by their dependence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mercer.data.open import open_data
-from mercer.inference.conditional.regression import Conditioning
-from mercer.inference.conditional.residuals import column_residuals
-from mercer.inference.conditional.test import FEWEST_ROWS
-from mercer.inference.matrix import column_basis, conditional_links, marginal_links
+from mercer.inference.conditional.regression import Regressors
+from mercer.inference.conditional.residuals import ResidualFeatures, column_residuals
+from mercer.inference.conditional.test import FEWEST_ROWS, conditional_pvalue
+from mercer.inference.independence.statistics import effect_size
 from mercer.inference.variables import varying
-from mercer.inputs import Data, Floats, Seed, as_generator, check_row_count, column_key
+from mercer.inference.weights import BY_ROUGHNESS
+from mercer.inputs import Floats, Seed, TableLike, as_generator, check_row_count, column_key
 from mercer.readers.selection import Wanted
-from mercer.resampling.pvalues import holm
+from mercer.resampling.pvalues import gamma_tail, holm, simes
 from mercer.runtime.threads import run, single_blas_thread
-from mercer.schema.schema import SetAside
+from mercer.schema.schema import Column, Schema, SetAside
+from mercer.sketch.ranks import NUMBER_TIERS, ColumnBasis, category_basis, number_basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PAIRS = 2_000_000
+# Columns are padded to one of these numbers of features, so that one product serves many pairs.
+WIDTHS = (len(NUMBER_TIERS), 32, 128)
+PANEL_FEATURES, BLOCK_ROWS = 768, 2048
 
 
 class Remarks(NamedTuple):
@@ -79,13 +85,13 @@ class Dependence:
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw a heat map of the effect sizes."""
-        from mercer.report.heat_map import plot_dependence
+        from mercer.report.ranking import plot_dependence
 
         return plot_dependence(self, ax=ax)
 
 
 def dependence(
-    table: Data,
+    table: TableLike,
     *,
     target: str | int | None = None,
     given: Wanted | None = (),
@@ -121,7 +127,7 @@ def dependence(
     if len(targets) > 1:
         raise TypeError(f"target must be one column's name, not {target!r}")
     named = set(map(column_key, targets + names))  # which may look like identifiers
-    read = open_data(
+    data = open_data(
         [table],
         names=["table"],
         ignore=ignore,
@@ -129,13 +135,15 @@ def dependence(
         keep=lambda name, _: column_key(name) in named,
         place="memory",
     )
-    check_row_count(len(read.values), "table", FEWEST_ROWS)
-    aims = [read.schema.position(name, "target") for name in targets]
-    held = list(dict.fromkeys(read.schema.position(name, "given") for name in names))
+    values, columns = data.values, data.columns
+    check_row_count(len(values), "table", FEWEST_ROWS)
+    aims = [_position(data.schema, name, "target", ignore) for name in targets]
+    held = list(dict.fromkeys(_position(data.schema, name, "given", ignore) for name in names))
     if set(aims) & set(held):
         raise ValueError(f"{target!r} is both the target and given; name it in one only")
-    ranked = [index for index in range(len(read.columns)) if index not in aims + held]
-    count = len(ranked) if aims else len(ranked) * (len(ranked) - 1) // 2
+    ranked = [index for index in range(len(columns)) if index not in aims + held]
+    width, tested = len(ranked), ranked + aims
+    count = width if aims else width * (width - 1) // 2
     if not count:
         raise ValueError("table needs at least two columns to rank, besides those given")
     if count > MOST_PAIRS:
@@ -143,33 +151,160 @@ def dependence(
             f"table has {count:,} pairs, and the limit is {MOST_PAIRS:,}; name a target"
         )
 
-    values, columns = read.values, read.columns
+    # Each pair's two places in `tested`.
+    a, b = (np.arange(width), np.full(width, width)) if aims else np.triu_indices(width, 1)
+    z_values, z_columns = varying(values[:, held], [columns[at] for at in held])
     with single_blas_thread():
-        if (z := varying(values[:, held], [columns[index] for index in held])).columns:
+        if z_columns:
             order = generator.permutation(len(values))
-            on = Conditioning(z.values[order], z.columns)
-            fits = list(
-                run(lambda at: column_residuals(values[order, at], columns[at], on), ranked + aims)
-            )
-            links = conditional_links(fits[: len(ranked)], fits[len(ranked) :], on.modulators)
+            z = Regressors.of(z_values[order], z_columns)
+            fits = list(run(lambda at: column_residuals(values[order, at], columns[at], z), tested))
+            pvalues, effects = _conditional_links(fits, zip(a, b, strict=True), z)
         else:
-            bases = list(run(lambda at: column_basis(values[:, at], columns[at]), ranked + aims))
-            links = marginal_links(bases[: len(ranked)], bases[len(ranked) :])
-    shown, aimed, fixed = (tuple(columns[at].name for at in each) for each in (ranked, aims, held))
-    pairs = _rank(links, shown, aimed)
-    remarks = Remarks(read.schema.set_aside, read.notes)
-    return Dependence(pairs, shown, next(iter(aimed), None), fixed, len(values), remarks)
-
-
-def _rank(links: Floats, names: tuple[str, ...], targets: tuple[str, ...]) -> tuple[Link, ...]:
-    a, b = np.nonzero(np.ones(links.shape[1:])) if targets else np.triu_indices(len(names), 1)
-    pvalues, effects = links[:, a, b]
-    order, others = np.lexsort((pvalues, -effects)), targets or names
+            bases = list(run(lambda at: column_basis(values[:, at], columns[at]), tested))
+            links = marginal_links(bases[:width], bases[width:])
+            pvalues, effects = links[:, :, 0] if aims else links[:, a, b]
+    shown, fixed = (tuple(columns[at].name for at in each) for each in (tested, held))
+    order = np.lexsort((pvalues, -effects))
     fields = (each[order].tolist() for each in (a, b, effects, holm(pvalues)))
-    return tuple(Link(names[x], others[y], *rest) for x, y, *rest in zip(*fields, strict=True))
+    pairs = tuple(Link(shown[x], shown[y], *rest) for x, y, *rest in zip(*fields, strict=True))
+    aim, remarks = shown[-1] if aims else None, Remarks(data.schema.set_aside, data.notes)
+    return Dependence(pairs, shown[:width], aim, fixed, len(values), remarks)
+
+
+def _conditional_links(
+    fits: list[ResidualFeatures], pairs: Iterable[tuple[int, int]], z: Regressors
+) -> Floats:
+    """The pairs' p-values, then their effect sizes."""
+    n, kurtoses = len(z.points), [np.square(one.features**2).mean(axis=0) for one in fits]
+
+    def link(pair: tuple[int, int]) -> tuple[float, float]:
+        a, b = pair
+        x, y = fits[a], fits[b]
+        if not (x.features.size and y.features.size):
+            return 1.0, 0.0
+        effect = effect_size(x.features.T @ y.features / n, (kurtoses[a], kurtoses[b]), n)
+        return conditional_pvalue(x, y, z.weight_functions), float(effect)
+
+    return np.transpose(list(run(link, list(pairs))))
+
+
+def _position(schema: Schema, name: object, option: str, ignore: Wanted) -> int:
+    """Where a named column is. The schema knows nothing of ignored ones, or of their fields."""
+    key = column_key(name)
+    if key not in map(column_key, schema.names) and any(
+        f"{key}.".startswith(f"{column_key(one)}.") for one in _listed(ignore)
+    ):
+        raise ValueError(f"{option} names {name!r}, which is ignored; take it out of ignore")
+    return schema.position(name, option)
 
 
 def _listed(wanted: Wanted | None) -> list[str | int]:
     if wanted is None:
         return []
     return [wanted] if isinstance(wanted, str | int | np.integer) else list(wanted)
+
+
+def column_basis(values: Floats, column: Column) -> ColumnBasis:
+    """The features by which a column is compared with others."""
+    if column.kind == "category":
+        return category_basis(values, min(WIDTHS[-1], max(2, len(values) // 4)))
+    return number_basis(values)
+
+
+def marginal_links(left: Sequence[ColumnBasis], right: Sequence[ColumnBasis]) -> Floats:
+    """P-values, then effect sizes, of each of `left` with each of `right`, or else of `left`."""
+    links = np.empty((2, len(left), len(right or left)))
+    panels = list(_panels(left))
+    pairs = list(
+        product(panels, _panels(right)) if right else combinations_with_replacement(panels, 2)
+    )
+    # Threads share out the pairs of panels, unless each pair has blocks of rows enough for them.
+    apply = run if len(pairs) > 1 and len(left[0].cells) < 4 * BLOCK_ROWS else map
+    for (x, y), found in zip(pairs, apply(lambda pair: _links(*pair), pairs), strict=True):
+        rows, columns = np.ix_(x.places, y.places)
+        links[:, rows, columns] = found
+        if not right:
+            links[:, columns.T, rows.T] = found.mT
+    return links
+
+
+class _Panel:
+    """Some columns, whose features are padded with zeros to one width."""
+
+    def __init__(self, bases: Sequence[ColumnBasis], places: list[int], width: int) -> None:
+        self.places, own = places, [bases[place] for place in places]
+        starts = np.cumsum([0, *(len(one.table) for one in own)], dtype=np.int32)
+        self.cells = np.column_stack([one.cells for one in own]) + starts[:-1]
+        self.table = np.zeros((starts[-1], width), np.float32)
+        self.kurtoses = np.zeros((len(own), width))
+        self.up_to = np.zeros((len(own), width, len(BY_ROUGHNESS)))
+        """Columns × features × views: 1 where the feature is no rougher than the view."""
+        self.leverages = np.zeros((2, len(own), len(BY_ROUGHNESS)))
+        """The variance and third absolute moment of a row's sum of squares of those features."""
+        for index, (cells, table, roughness) in enumerate(own):
+            count, shares = len(roughness), np.bincount(cells, minlength=len(table)) / len(cells)
+            self.table[starts[index] : starts[index + 1], :count] = table
+            self.kurtoses[index, :count] = shares @ table**4
+            self.up_to[index, :count] = roughness[:, None] <= np.arange(len(BY_ROUGHNESS))
+            leverages = table**2 @ self.up_to[index, :count]
+            gaps = np.abs(leverages - shares @ leverages)
+            self.leverages[:, index] = shares @ gaps**2, shares @ gaps**3
+
+    def features(self, rows: slice) -> Floats:
+        cells = self.cells[rows]
+        return self.table.take(cells, axis=0).reshape(len(cells), -1)
+
+
+def _panels(bases: Sequence[ColumnBasis]) -> Iterator[_Panel]:
+    classes = np.searchsorted(WIDTHS, [one.table.shape[1] for one in bases])
+    for index, width in enumerate(WIDTHS):
+        places, step = np.flatnonzero(classes == index).tolist(), PANEL_FEATURES // width
+        for start in range(0, len(places), step):
+            yield _Panel(bases, places[start : start + step], width)
+
+
+def _links(x: _Panel, y: _Panel) -> Floats:
+    def multiply(start: int) -> list[Floats]:
+        left = x.features(rows := slice(start, start + BLOCK_ROWS))
+        right = left if y is x else y.features(rows)
+        squares = left**2
+        return [left.T @ right, squares.T @ (squares if y is x else right**2)]
+
+    n, sums = len(x.cells), np.zeros((2, x.kurtoses.size, y.kurtoses.size))
+    for first, second in run(multiply, range(0, n, BLOCK_ROWS)):
+        sums[0] += first
+        sums[1] += second
+    shape = 2, *x.kurtoses.shape, *y.kurtoses.shape
+    means, squares = np.ascontiguousarray(sums.reshape(shape).swapaxes(2, 3)) / n
+    effects = effect_size(means, (x.kurtoses[:, None], y.kurtoses), n)
+    return np.array([_pvalues(x, y, means, squares), effects])
+
+
+def _pvalues(x: _Panel, y: _Panel, means: Floats, mean_squares: Floats) -> Floats:
+    """From each product's mean and mean square (x's columns × y's × features × features).
+
+    A product is in the view of its rougher feature. A view adds up its products' squared z-scores,
+    and Simes' rule, with weights, makes one p-value of the views'.
+    """
+    n, left, right = len(x.cells), x.up_to[:, None], y.up_to
+    counts = np.diff(left.sum(axis=-2) * right.sum(axis=-2), prepend=0)
+    degrees, squares = np.maximum(counts, 1), n * means**2
+
+    def tail(squares: Floats, variance: Floats, third: Floats) -> Floats:
+        sums = np.diff((left * (squares @ right)).sum(axis=-2), prepend=0)
+        return gamma_tail((sums - counts) / variance**0.5, third / variance**1.5)
+
+    # Rare values that coincide give a huge z-score by chance. The mean square grows with them, and
+    # a variance that grows linearly from 1 to it gives the Poisson likelihood ratio.
+    excess = np.maximum(mean_squares - 1, 1e-3)
+    ratios = squares * 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
+    # One such row can also lift many products at once. Haldane's moments of a sparse χ² allow for
+    # that, with the jump's own term raised: a gamma's tail falls off before a rare jump's size.
+    leverages = x.leverages[:, :, None] * y.leverages[:, None]
+    sparse, jumps = leverages[0] / n, 4 * leverages[1] / n**2
+    pvalues = np.maximum(
+        tail(ratios, 2 * degrees, 8 * degrees),
+        tail(squares, 2 * degrees + sparse, 8 * degrees + 22 * sparse + jumps),
+    )
+    return simes(np.where(counts > 0, pvalues, 1.0), np.where(counts > 0, BY_ROUGHNESS, 0))

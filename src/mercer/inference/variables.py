@@ -1,59 +1,74 @@
-"""A variable of a test, in any container, as a table."""
+"""The variables of an independence test, from any container to a Dataset each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mercer.data.open import open_data
+from mercer.data.labels import number_groups
+from mercer.data.open import column_labels, open_data
 from mercer.data.sample import Dataset
+from mercer.embedding.hsic import check_paired
 from mercer.inputs import (
-    Data,
     Floats,
+    Integers,
     check_row_count,
     column_key,
     column_names,
     is_frame,
     is_table,
+    is_tensor,
 )
-from mercer.readers.selection import Keep
+from mercer.readers.containers import from_containers
 from mercer.schema.schema import Column
 
 
-class Variable(NamedTuple):
-    """Rows of numbers, in which a blank is NaN, and what each column means."""
+def open_variables(
+    x: Any, y: Any, z: Any = None, *, minimum: int, **labels: Any
+) -> tuple[list[Dataset], list[Integers | None]]:
+    """x, y and any z, of at least `minimum` rows; and each option's `labels`, as numbers.
 
-    values: Floats
-    columns: Sequence[Column]
-
-
-def as_variables(
-    x: Data, y: Data, minimum: int, *, labels: Sequence[str] = ()
-) -> tuple[Dataset, Dataset]:
-    """Both sides, without the columns that hold `labels`.
-
-    A timestamp counts as a number, unless both sides have it: then it is the rows' key.
+    Labels may name a column of x or y, which is then left out. A timestamp counts as a number,
+    unless x and y both have it: then it is the rows' key. No column of z is set aside.
     """
-
-    def read(data: Data, name: str, other: Data) -> Dataset:
-        def keep(column: str, is_timestamp: bool) -> bool:
-            return is_timestamp and not has_column(other, column)
-
-        ignore = [one for one in labels if has_column(data, one)]
-        return as_variable(data, name, minimum, keep, ignore)
-
-    return read(x, "x", y), read(y, "y", x)
-
-
-def has_column(data: Data, name: str) -> bool:
-    """Whether `data` is a table with this column."""
-    return column_key(name) in map(column_key, column_names(data) or ())
+    x, y, z = map(from_containers, (x, y, z), "xyz")
+    named = [one for one in labels.values() if isinstance(one, str)]
+    labels = {option: _look_up(one, option, x, y) for option, one in labels.items()}
+    data = {"x": _open(x, "x", minimum, y, named), "y": _open(y, "y", minimum, x, named)}
+    if not _is_empty(z):
+        data["z"] = _open(z, "z", minimum)
+    check_paired(**{name: one.values for name, one in data.items()})
+    rows = len(data["x"].values)
+    return list(data.values()), [_numbers(one, option, rows) for option, one in labels.items()]
 
 
-def as_variable(
-    data: Data, name: str, minimum: int, keep: Keep, ignore: Sequence[str] = ()
+def varying(values: Floats, columns: Sequence[Column]) -> tuple[Floats, list[Column]]:
+    """The columns that have more than one value, a blank being one."""
+    blank = np.isnan(values)
+    kept = np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
+    own = values if len(kept) == len(columns) else values[:, kept]
+    return own, [columns[index] for index in kept.tolist()]
+
+
+def cell_numbers(*columns: Floats | Integers) -> Integers:
+    """A number from 0 for each distinct row of these columns. A blank is a value."""
+    cells = np.unique(columns[0], return_inverse=True)[1]
+    for column in columns[1:]:
+        if cells.max() < len(cells) - 1:
+            codes = cell_numbers(column)
+            cells = np.unique(cells * (codes.max() + 1) + codes, return_inverse=True)[1]
+    return cells
+
+
+def _open(
+    data: Any, name: str, minimum: int, other: Any = None, labels: Sequence[str] = ()
 ) -> Dataset:
-    """Numbers, labels or a mixed table, in memory. A column that is alone is never set aside."""
+    """One variable, in memory. A column that is alone is never set aside."""
+
+    def keep(column: str, is_timestamp: bool) -> bool:
+        return name == "z" or (is_timestamp and not _has_column(other, column))
+
+    ignore = [one for one in labels if _has_column(data, one)]
     if is_frame(data) and not is_table(data):
         from mercer.readers.frames import to_arrow
 
@@ -66,9 +81,34 @@ def as_variable(
     return read
 
 
-def varying(values: Floats, columns: Sequence[Column]) -> Variable:
-    """The columns that have more than one value, a blank being one."""
-    blank = np.isnan(values)
-    kept = np.flatnonzero(((values != values[0]) & ~(blank & blank[0])).any(axis=0))
-    own = values if len(kept) == len(columns) else values[:, kept]
-    return Variable(own, [columns[index] for index in kept.tolist()])
+def _look_up(labels: Any, option: str, x: Any, y: Any) -> Any:
+    """The labels as given, or those in the column that they name."""
+    if not isinstance(labels, str):
+        return labels
+    for name, data in ("x", x), ("y", y):
+        if _has_column(data, labels):
+            return column_labels(data, name, labels, option)
+    raise ValueError(
+        f"{option} names {labels!r}, which is a column of neither x nor y; "
+        f"pass a label for each row, as in table[{labels!r}]"
+    )
+
+
+def _numbers(labels: Any, option: str, rows: int) -> Integers | None:
+    """Each row's label as a number. Several columns of labels count together."""
+    if labels is None:
+        return None
+    cells = np.asarray(labels.cpu() if is_tensor(labels) else labels)
+    columns = cells.T if cells.ndim == 2 else [cells]
+    numbers = [number_groups([one], [("x", rows)], option)[0][0] for one in columns]
+    return cell_numbers(*numbers) if numbers else np.zeros(rows, np.intp)
+
+
+def _has_column(data: Any, name: str) -> bool:
+    return column_key(name) in map(column_key, column_names(data) or ())
+
+
+def _is_empty(z: Any) -> bool:
+    if isinstance(z, list | tuple):
+        return not z or all(isinstance(row, list | tuple) and not row for row in z)
+    return z is None or 0 in getattr(z, "shape", ())

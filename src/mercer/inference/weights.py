@@ -69,3 +69,9 @@ COLUMN_PRIORS = {
 
 TRENDS = 0.3
 """The independence test's share for trends in ranks: few views, but the commonest dependence."""
+
+BY_ROUGHNESS = (0.5, 0.27, 0.1, 0.13)
+"""The shares of the level in the tests by moments: for trends, then for ever rougher features.
+
+Given z, the last is for trends whose sign changes with z.
+"""

@@ -1,17 +1,24 @@
-"""A ranking of columns by dependence, as terminal text and as JSON."""
+"""A ranking of columns by dependence, as terminal text, as JSON and as a heat map."""
 
 import json
+from itertools import islice
+from typing import TYPE_CHECKING
 
+import numpy as np
 from rich.cells import cell_len
 
 from mercer.inference.ranking import Dependence, Link
 from mercer.report.text import encodable, printable, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
 LEVEL = 0.05
 BAR = 20
 # Further out, the tail's shape is more assumed than known.
 SMALLEST_SHOWN = 1e-12
+MOST_COLUMNS, MOST_WITH_FIGURES = 30, 12
 
 
 def as_text(result: Dependence, top: int = 20, encoding: str = "utf-8") -> str:
@@ -64,3 +71,39 @@ def as_json(result: Dependence) -> str:
         "notes": notes(result),
     }
     return json.dumps(record, indent=2, allow_nan=False)
+
+
+def plot_dependence(result: Dependence, *, ax: "Axes | None" = None) -> "Axes":
+    """Effect sizes among the most dependent columns. A dot marks a pair that may be chance."""
+    from mercer.report.plots import as_label, axes
+
+    def label(name: str) -> str:
+        return as_label(shortened(printable(name), 24))
+
+    ranked = dict.fromkeys(name for link in result.pairs for name in (link.x, link.y))
+    rows = list(islice((name for name in ranked if name != result.target), MOST_COLUMNS))
+    columns = [result.target] if result.target else rows
+    places = {name: place for place, name in enumerate(rows)}
+    effects, pvalues = np.full((2, len(rows), len(columns)), np.nan)
+    for x, y, effect, pvalue in result.pairs:
+        if x in places and (result.target or y in places):
+            a, b = places[x], places.get(y, 0)
+            for cell in [(a, b)] if result.target else [(a, b), (b, a)]:
+                effects[cell], pvalues[cell] = effect, pvalue
+
+    is_new, ax = ax is None, axes(ax)
+    if is_new and (figure := ax.get_figure(root=True)):
+        figure.set_size_inches(4.5 + 0.25 * len(columns), 3.2 + 0.25 * len(rows))
+    image = ax.imshow(effects, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=f"effect size (· where adjusted p > {LEVEL})")
+    ax.set_yticks(range(len(rows)), map(label, rows))
+    ax.set_xticks(range(len(columns)), map(label, columns), rotation=45, ha="right")
+    ax.spines[:].set_visible(False)
+    for a, b in np.argwhere(effects == effects):
+        figures = f"{effects[a, b]:.2f}" if len(columns) <= MOST_WITH_FIGURES else ""
+        colour = "white" if effects[a, b] > 0.6 else "black"
+        text = figures if pvalues[a, b] <= LEVEL else "·"
+        ax.text(b, a, text, ha="center", va="center", color=colour, fontsize=8)
+    if result.given:
+        ax.set_title(f"given {', '.join(map(label, result.given))}")
+    return ax

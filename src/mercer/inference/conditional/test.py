@@ -1,27 +1,32 @@
-"""The conditional independence test."""
+"""The conditional independence test.
+
+It is a generalised covariance measure (Shah and Peters, 2020) on several features of each variable,
+as in RCoT (Strobl et al., 2019), and weighted by functions of z (Scheidegger et al., 2022).
+"""
 
 from itertools import product
 
 import numpy as np
 
-from mercer.embedding.hsic import check_paired
-from mercer.inference.conditional.moments import conditional_pvalue
-from mercer.inference.conditional.regression import Conditioning
-from mercer.inference.conditional.residuals import variable_residuals
-from mercer.inference.independence.test import judge_tables
+from mercer.inference.conditional.regression import Regressors
+from mercer.inference.conditional.residuals import ResidualFeatures, variable_residuals
+from mercer.inference.independence.test import run_test
 from mercer.inference.result import Result
-from mercer.inference.variables import as_variable, as_variables, varying
-from mercer.inputs import Data, Seed, as_generator
-from mercer.readers.containers import from_containers
-from mercer.resampling.pvalues import simes
+from mercer.inference.variables import open_variables, varying
+from mercer.inference.weights import BY_ROUGHNESS
+from mercer.inputs import Floats, Seed, TableLike, as_generator
+from mercer.resampling.pvalues import gamma_tail, simes
 from mercer.runtime.threads import run, single_blas_thread
 
 FEWEST_ROWS = 10
 # Under so many rows, threads would spend their time waiting for each other.
 THREADS_FROM = 400
+BLOCK_ROWS = 8192
 
 
-def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None) -> Result:
+def conditional_independence_test(
+    x: TableLike, y: TableLike, z: TableLike | None, *, rng: Seed = None
+) -> Result:
     """Test that `x` and `y` are independent given `z`.
 
     Features f of x and g of y lose their conditional means, by kernel ridge regressions with a
@@ -47,27 +52,59 @@ def conditional_independence_test(x: Data, y: Data, z: Data, *, rng: Seed = None
     True
     """
     generator = as_generator(rng)
-    x, y, z = map(from_containers, (x, y, z), "xyz")
-    tables = dict(zip("xy", as_variables(x, y, FEWEST_ROWS), strict=True))
-    if not _is_empty(z):
-        tables["z"] = as_variable(z, "z", FEWEST_ROWS, keep=lambda *_: True)
-    check_paired(**{name: table.values for name, table in tables.items()})
-    order = generator.permutation(len(tables["x"].values))
-    left, right, *given = (varying(one.values[order], one.columns) for one in tables.values())
-    if not given or not given[0].columns:
-        return judge_tables(tables["x"], tables["y"], None, None, 999, generator)
+    data, _ = open_variables(x, y, z, minimum=FEWEST_ROWS)
+    order = generator.permutation(len(data[0].values))
+    left, right, *given = (varying(one.values[order], one.columns) for one in data)
+    if not given or not given[0][0].size:
+        return run_test(data[0], data[1], 999, generator)
     with single_blas_thread():
-        conditioning = Conditioning(*given[0])
+        on = Regressors.of(*given[0])
         apply = run if len(order) >= THREADS_FROM else map
-        sets = apply(
-            lambda one: variable_residuals(one.values, one.columns, conditioning), [left, right]
-        )
-        each = [conditional_pvalue(a, b, conditioning.modulators) for a, b in product(*sets)]
+        sets = apply(lambda one: variable_residuals(one[0], one[1], on), [left, right])
+        each = [conditional_pvalue(a, b, on.weight_functions) for a, b in product(*sets)]
     pvalue = float(simes(np.array(each), np.ones(len(each)))) if each else 1.0
     return Result(abs(float(np.log(pvalue))), pvalue, None, "residual products")
 
 
-def _is_empty(z: Data) -> bool:
-    if isinstance(z, list | tuple):
-        return not z or all(isinstance(row, list | tuple) and not row for row in z)
-    return z is None or 0 in getattr(z, "shape", ())
+def conditional_pvalue(x: ResidualFeatures, y: ResidualFeatures, weight_functions: Floats) -> float:
+    """From the moments of the features' products, which may be correlated and heteroscedastic.
+
+    A product is in the view of its rougher feature, and Simes' rule combines the views.
+    """
+    if not (x.features.size and y.features.size):
+        return 1.0
+    n, extra = weight_functions.shape
+    views = np.append(
+        np.maximum.outer(x.roughness, y.roughness), np.full(extra, len(BY_ROUGHNESS) - 1)
+    )
+    inflation = np.sqrt(np.outer(x.inflation, y.inflation)).ravel()
+    inflation = np.append(inflation, np.full(extra, inflation[0]))
+    means, covariance = np.zeros(len(views)), np.zeros((len(views), len(views)))
+    for start in range(0, n, BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        left, right = x.features[rows], y.features[rows]
+        products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+        products = np.hstack([products, products[:, :1] * weight_functions[rows]])
+        means += products.sum(axis=0) / n
+        covariance += products.T @ products / n
+    covariance -= np.outer(means, means)
+    # Where rare values never meet, the products seem to vary far less than they could.
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
+    squares = n * means**2 / np.maximum(spreads**2, 1) / inflation
+    correlations = covariance / np.outer(spreads, spreads)
+    present = np.unique(views)
+    pvalues = [
+        _tail(squares[own].sum(), correlations[np.ix_(own, own)], n)
+        for own in views == present[:, None]
+    ]
+    return float(simes(np.array(pvalues), np.take(BY_ROUGHNESS, present)))
+
+
+def _tail(total: float, correlations: Floats, rows: int) -> float:
+    """P(Σ z² ≥ total), for z-scores whose correlations were estimated on so many rows."""
+    count = len(correlations)
+    seen = max(float(np.vdot(correlations, correlations)), count)
+    second = max(seen - count * (count - 1) / rows, count)
+    third = float(np.vdot(correlations @ correlations, correlations)) * (second / seen) ** 3
+    skewness = 8 * max(third, second**2 / count) / (2 * second) ** 1.5
+    return float(gamma_tail((total - count) / (2 * second) ** 0.5, skewness))

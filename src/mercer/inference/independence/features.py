@@ -12,13 +12,16 @@ from mercer.sketch.kernel import COVARIANCE_ROWS, KernelFeatures, gaussian_ladde
 from mercer.sketch.ranks import Histograms, category_basis
 from mercer.sketch.scaling import RobustScaling
 
-LANDMARKS = 64
-COMPONENTS = 48
+LANDMARKS, COMPONENTS = 64, 48
+# The most functions of its rank that a column gets, when it is alone.
 SMOOTH = 8
+# So many categories, whose levels outnumber those functions, get contrasts of so many levels.
 LARGE_CATEGORIES, LEVELS = 3, 100
+# A resample costs x's features times y's. Past these, columns lose their curves, then their trends.
+USUAL_PRODUCTS, MOST_PRODUCTS = 1 << 14, 1 << 18
 
 
-class Part(NamedTuple):
+class FeatureRange(NamedTuple):
     """`len(names)` sets of `size` uncorrelated features, from the feature `start` on."""
 
     names: Sequence[str]
@@ -35,8 +38,8 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Components:
-    """The leading principal components under Gaussian kernels of all bandwidths together."""
+class KernelComponents:
+    """Kernel PCA under the sum of Gaussian kernels at a ladder of bandwidths."""
 
     scaling: RobustScaling
     kernels: KernelFeatures
@@ -73,30 +76,30 @@ class Components:
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
-    """Kernel components; `each` features of every column; their sums; large categories' levels."""
+class VariableFeatures:
+    """In order: kernel components, every column's features, their sums, and levels' contrasts."""
 
-    components: Components
+    components: KernelComponents
     histograms: Histograms
-    each: slice
+    each: slice  # which of the histograms' features a column gets
     levels: dict[int, Floats]  # by column: each level's features, and a blank's at the end
-    parts: tuple[Part, ...]
+    ranges: tuple[FeatureRange, ...]
 
     @classmethod
     def fit(cls, pilot: Floats, columns: Sequence[Column], name: str, smooth: int) -> Self:
         """Fit to rows in random order. A column gets `smooth` functions of its rank."""
-        components = Components.fit(pilot, columns, min(COMPONENTS, len(pilot) // 2))
+        components = KernelComponents.fit(pilot, columns, min(COMPONENTS, len(pilot) // 2))
         count, blanks = components.axes.shape[2], int(np.isnan(pilot).any())
         size, width = blanks + smooth, len(columns)
         names = [f"column {one.name!r} of {name}" for one in columns] if width > 1 else [name]
         ends = sorted({min(end, count) for end in (2, 4, 8, 16, 32, COMPONENTS)})
         singles = [slice(at, at + 1) for at in [*range(blanks, size)][:2] + [0] * blanks]
         runs = [slice(blanks, blanks + end) for end in (2, 4, 8) if end <= smooth]
-        parts: list[Part] = []
+        ranges: list[FeatureRange] = []
 
         def add(names: list[str], size: int, spans: list[slice], *, ranked: bool) -> None:
-            start = sum(len(part.names) * part.size for part in parts)
-            parts.extend([Part(names, start, size, spans, ranked)] if size else [])
+            start = sum(len(one.names) * one.size for one in ranges)
+            ranges.extend([FeatureRange(names, start, size, spans, ranked)] if size else [])
 
         add([name], count, [slice(end) for end in ends], ranked=False)
         add(names, size, singles + runs, ranked=True)
@@ -105,7 +108,7 @@ class Features:
         for index, table in levels.items():
             add([names[index]], table.shape[1], [slice(None)], ranked=False)
         histograms, each = Histograms.fit(pilot, columns), slice(1 - blanks, 1 + smooth)
-        return cls(components, histograms, each, levels, tuple(parts))
+        return cls(components, histograms, each, levels, tuple(ranges))
 
     def __call__(self, values: Floats) -> Floats:
         """Rows × features, in float32."""
@@ -115,14 +118,26 @@ class Features:
         return np.hstack([self.components(values), own.reshape(len(own), -1), *together, *levels])
 
 
+def smooth_counts(*widths: int) -> list[int]:
+    """How many functions of its rank each side's columns get. The wider side's are halved first."""
+    counts = [SMOOTH, SMOOTH]
+    for floor, budget in (4, 0), (2, USUAL_PRODUCTS), (0, MOST_PRODUCTS):
+        while sides := [side for side in (0, 1) if counts[side] > floor and widths[side] > 1]:
+            sizes = [COMPONENTS + widths[side] * counts[side] for side in (0, 1)]
+            if sizes[0] * sizes[1] <= budget:
+                break
+            counts[max(sides, key=sizes.__getitem__)] //= 2
+    return counts
+
+
 def _level_features(pilot: Floats, columns: Sequence[Column]) -> dict[int, Floats]:
     """Contrasts for the categories whose levels outnumber a column's features."""
     large = [index for index, column in enumerate(columns) if len(column.levels) > SMOOTH + 1]
     tables = {}
     for index in sorted(large, key=lambda index: len(columns[index].levels))[:LARGE_CATEGORIES]:
-        basis = category_basis(pilot[:, index], LEVELS)
-        tables[index] = np.zeros((len(columns[index].levels) + 1, len(basis.tiers)), np.float32)
-        tables[index][_codes(pilot[:, index])] = basis.table[basis.cells]
+        cells, table, _ = category_basis(pilot[:, index], LEVELS)
+        tables[index] = np.zeros((len(columns[index].levels) + 1, table.shape[1]), np.float32)
+        tables[index][_codes(pilot[:, index])] = table[cells]
     return tables
 
 

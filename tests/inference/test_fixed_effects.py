@@ -56,11 +56,6 @@ def test_copied_rows_are_not_taken_for_codes(rng):
     assert pvalue(z + first, z + second + first, z) < 1e-10
 
 
-def test_codes_hold_their_level_in_blocks(monkeypatch, rng):
-    monkeypatch.setattr("mercer.inference.conditional.regression.BLOCK_ROWS", 500)
-    assert pvalue(*CODES["three columns of 15, 40 and 100 codes"](rng, 1500)) > 0.01
-
-
 def test_categories_that_use_up_the_rows_give_p_of_one(rng):
     z = pd.DataFrame(rng.integers(40, size=(60, 4)), columns=list("abcd")).astype("category")
     assert pvalue(*rng.normal(size=(2, 60)), z) == 1

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT
 
 import mercer
+from mercer.inference import causal_learn
 
 SEARCHES = {
     "pc": lambda data: pc(data, 0.01, "mercer", show_progress=False).G,
@@ -19,11 +22,55 @@ SEARCHES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def registered():
+    mercer.register_causal_learn()
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """An entry for each time that a column is fitted to a conditioning set."""
+    calls, fit = [], causal_learn.column_residuals
+    monkeypatch.setattr(causal_learn, "column_residuals", lambda *of: calls.append(1) or fit(*of))
+    return calls
+
+
 @pytest.fixture
 def chain(rng):
-    mercer.register_causal_learn()
     data = rng.normal(size=(300, 4)).cumsum(axis=1)
     return np.where(rng.random(data.shape) < 0.1, np.nan, data)
+
+
+def test_pc_finds_a_nonlinear_collider(rng):
+    a, b, first, second = rng.normal(size=(4, 800))
+    c = a**2 + np.sin(2 * b) + 0.3 * first
+    graph = pc(np.c_[a, b, c, c + second], 1e-3, "mercer", show_progress=False)
+    assert list(map(str, graph.G.get_graph_edges())) == ["X1 --> X3", "X2 --> X3", "X3 --> X4"]
+
+
+def test_a_search_fits_each_column_once_for_a_conditioning_set(fitted, rng):
+    data = np.c_[rng.normal(size=(100, 4)), np.ones(100)]
+    test = CIT(data, "mercer")
+    found = [test(x, y, [3, 4]) for x, y in [(0, 1), (0, 2), (1, 2)]]
+    assert len(fitted) == 3
+    alone = mercer.conditional_independence_test(*data.T[[0, 1, 3]], rng=0)
+    assert found[0] == pytest.approx(alone.pvalue)
+    assert test(0, 4, [3]) == test(0, 4) == 1
+
+
+def test_a_searchs_graph_can_be_pickled(rng):
+    graph = pc(rng.normal(size=(100, 3)), indep_test="mercer", show_progress=False)
+    assert pickle.loads(pickle.dumps(graph)).test(0, 1, [2]) == graph.test(0, 1, [2])
+
+
+def test_without_causal_learn_only_the_call_fails():
+    code = (
+        "import sys; sys.modules['causallearn'] = None; "
+        "from mercer import register_causal_learn; print('imported'); register_causal_learn()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "imported\n"
+    assert "pip install --upgrade causal-learn" in done.stderr
 
 
 @pytest.mark.parametrize("search", SEARCHES)
