@@ -60,7 +60,7 @@ def samples(rng):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("mercer.embedding.cluster.PAIR_COST", 19 * 399**2 + 19)
-    monkeypatch.setattr("mercer.learn.cluster.PILOT_ROWS", 300)
+    monkeypatch.setattr("mercer.learn.kernel_ridge.PILOT_ROWS", 300)
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from mercer import split_bags
+from mercer import pairwise_mmd2, split_bags
 from mercer.embedding.bags import as_bags
 
 PUPILS = {"school": ["b", "a", "b", "c"], "mark": [1, 2, 3, 4], "sector": ["x", "y", "x", "x"]}
@@ -53,7 +53,7 @@ def test_arguments_of_the_wrong_kind_are_named(table, by, message):
 
 def test_a_groupby_is_pointed_to_split_bags():
     with pytest.raises(TypeError, match="split_bags"):
-        as_bags(pd.DataFrame(PUPILS).groupby("school"))
+        pairwise_mmd2(pd.DataFrame(PUPILS).groupby("school"))
 
 
 @pytest.mark.parametrize("make", TABLES[:3])
@@ -69,4 +69,4 @@ def test_tables_are_joined_by_name_whatever_their_types(make, last):
 @pytest.mark.parametrize(("values", "message"), [([1, np.nan], "at row 1"), ([], "0 row")])
 def test_a_fault_is_placed_in_its_own_bag(make, values, message):
     with pytest.raises(ValueError, match=rf"bags\[1\] has .*{message}"):
-        as_bags([make({"a": np.ones(3)}), make({"a": np.array(values, float)})])
+        pairwise_mmd2([make({"a": np.ones(3)}), make({"a": np.array(values, float)})])

@@ -59,7 +59,7 @@ def test_sums_of_parts_give_the_fit_of_the_whole(rng):
     x, y = waves(rng, 500)
     basis = pickle.loads(pickle.dumps(Basis.among(Gaussian(1.0), x[:50])))
     sums = basis.sums(x[:7], y[:7]) + basis.sums(x[7:], y[7:])
-    fit = fit_sums(basis, sums, (x, np.full(500, 1 / 500)))
+    fit = fit_sums(basis, sums, x, np.full(500, 1 / 500))
     assert_allclose(fit(x), fit_ridge(Gaussian(1.0), x, y, landmarks=x[:50])(x), atol=1e-9)
 
 

@@ -71,8 +71,10 @@ def test_tables_columns_are_matched_by_name(rng, estimator, table):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"ridge": -1.0}, "ridge must be above 0"),
-        ({"ridge": np.nan}, "ridge must be above 0"),
+        ({"ridge": -1.0}, "ridge must be 0 or more and finite, not -1.0"),
+        ({"ridge": [0, -1]}, "each ridge must be 0 or more and finite, not -1"),
+        ({"ridge": np.nan}, "ridge must be 0 or more and finite, not nan"),
+        ({"ridge": np.inf}, "ridge must be 0 or more and finite, not inf"),
         ({"ridge": "best"}, "ridge.*'auto'"),
         ({"ridge": []}, "ridge is empty"),
         ({"ridge": None}, "ridge must be a number"),
@@ -90,7 +92,7 @@ def test_bad_options_are_named(rng, estimator, options, message):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_an_exact_solve_past_the_limit_is_refused_before_tuning(estimator, monkeypatch):
-    monkeypatch.delattr("mercer.learn.tuning.column_scales")
+    monkeypatch.delattr("mercer.learn.training.column_scales")
     with pytest.raises(ValueError, match="landmarks='auto'"):
         estimator(landmarks=None).fit(np.arange(50_000)[:, None], np.arange(50_000))
 

@@ -202,3 +202,11 @@ def test_swapped_arguments_and_an_early_plot_are_named():
         ConditionalEmbedding().plot()
     with pytest.raises(TypeError, match="function must be callable"):
         ConditionalEmbedding().fit(GRID, GRID).expect(GRID, np.sin)
+
+
+def test_a_pickle_after_quantiles_names_the_classes_that_releases_stored(rng):
+    model = ConditionalEmbedding().fit(rng.normal(size=(20, 1)), rng.normal(size=20))
+    model.quantile([0.0], 0.5)
+    stored = pickle.dumps(model, protocol=0)
+    assert b"mercer.learn.quantiles\nPaths\n" in stored
+    assert b"mercer.learn.quantiles\nPath\n" in stored

@@ -95,7 +95,7 @@ def test_defaults_match_a_linear_model_on_the_diabetes_data():
 
 
 def test_landmarks_take_over_without_a_drop(monkeypatch):
-    monkeypatch.setattr("mercer.learn.rows.LANDMARKS", 300)
+    monkeypatch.setattr("mercer.learn.kernel_ridge.LANDMARKS", 300)
     x, y = make_friedman1(3000, noise=1, random_state=0)
     exact, just_past, far_past = (held_out_score(x, y, rows) for rows in (300, 301, 1500))
     assert 0.93 < exact < min(just_past + 0.005, far_past)

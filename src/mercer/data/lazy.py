@@ -1,15 +1,16 @@
-"""Dask arrays and DataFrames as Dask arrays of whole rows, checked where they are stored."""
+"""Dask arrays and DataFrames as Dask arrays of whole rows, checked where they are stored.
+
+Importing this module does not import Dask.
+"""
 
 # mypy: allow-untyped-calls
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-import dask.array as da
 import numpy as np
 
 from mercer.inputs import (
-    Data,
     Floats,
     Names,
     as_matrix,
@@ -22,7 +23,11 @@ from mercer.inputs import (
     first_column_names,
     float_width,
     is_dask,
+    is_frame,
 )
+from mercer.runtime.cluster import reduce_on_workers, total
+
+T = TypeVar("T")
 
 Lazy: TypeAlias = Any
 """A Dask array, cut into blocks of whole rows, whose lengths are known."""
@@ -31,11 +36,11 @@ BLOCK_CELLS = 1 << 23
 """Rows that are not in Dask's partitions already are cut into blocks of this size."""
 
 
-def stand_in(data: Data) -> Data:
+def stand_in(data: Any) -> Any:
     """What a Dask collection computes to, without the rows. Anything else is left as it is."""
     if not is_dask(data):
         return data
-    if isinstance(data, da.Array):
+    if not is_frame(data):
         known = data.copy().compute_chunk_sizes() if np.isnan(data.shape[1:]).any() else data
         return np.empty((0, *known.shape[1:]) if data.ndim else (), data.dtype)
     from dask.dataframe.dispatch import make_meta
@@ -43,11 +48,11 @@ def stand_in(data: Data) -> Data:
     return make_meta(data)
 
 
-def lazy_matrix(data: Data, name: str, *, columns: Names = None) -> Lazy:
+def lazy_matrix(data: Any, name: str, *, columns: Names = None) -> Lazy:
     """`as_matrix` of a Dask collection. Lengths that are not known take a pass to find."""
     convert = partial(as_matrix, name=name, columns=columns)
     matrix: Lazy
-    if isinstance(data, da.Array):
+    if not is_frame(data):
         convert(stand_in(data))  # refuses a wrong type or shape before any work is done
         matrix = data[:, None] if data.ndim == 1 else data.copy()
     else:
@@ -59,19 +64,28 @@ def lazy_matrix(data: Data, name: str, *, columns: Names = None) -> Lazy:
     return matrix.rechunk({1: -1}) if matrix.numblocks[1] > 1 else matrix
 
 
-def lazy_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Lazy:
+def lazy_rows(data: Any, name: str, *, minimum: int = 1, columns: Names = None) -> Lazy:
     """`as_rows` of anything, as a Dask array. A block is checked whenever it is computed."""
     if not is_dask(data):
+        from dask.array import from_array
+
         rows = as_rows(data, name, minimum=minimum, columns=columns)
-        return da.from_array(rows, (block_rows(rows.shape[1]), -1), name=False)
+        return from_array(rows, (block_rows(rows.shape[1]), -1), name=False)
     matrix, names = lazy_matrix(data, name, columns=columns), column_names(stand_in(data))
     check_row_count(len(matrix), name, minimum)
-    dtype = float_width(matrix)
-    check = partial(_checked, name, names and (columns or names), dtype, matrix.chunks[0])
-    return matrix.map_blocks(check, meta=np.empty((0, 0), dtype))
+    dtype, lengths, names = float_width(matrix), matrix.chunks[0], names and (columns or names)
+
+    def checked(block: Any, block_id: Any = None) -> Floats:
+        rows = as_matrix(block, name)
+        check_length(len(rows), lengths[block_id[0]], name)
+        check_finite(rows, name, columns=names, start=sum(lengths[: block_id[0]]))
+        check_digits(rows, name)
+        return np.ascontiguousarray(rows, dtype=dtype)
+
+    return matrix.map_blocks(checked, meta=np.empty((0, 0), dtype))
 
 
-def lazy_samples(*, minimum: int = 1, **samples: Data) -> list[Lazy]:
+def lazy_samples(*, minimum: int = 1, **samples: Any) -> list[Lazy]:
     """`as_samples`, as Dask arrays."""
     columns = first_column_names(*map(stand_in, samples.values()))
     rows = [lazy_rows(one, name, minimum=minimum, columns=columns) for name, one in samples.items()]
@@ -86,6 +100,16 @@ def blocks(*arrays: Lazy) -> Iterator[tuple[Any, ...]]:
     return (tuple(block) for length, *block in zip(lengths, *cut, strict=True) if length)
 
 
+def sum_blocks(function: Callable[..., T | None], *arrays: Lazy) -> T | None:
+    """`function` of each of the `blocks`, added up on the workers. None stands for no term."""
+
+    def add(terms: Iterable[T | None]) -> T | None:
+        present = [term for term in terms if term is not None]
+        return total(present) if present else None
+
+    return reduce_on_workers(function, blocks(*arrays), add)
+
+
 def block_rows(width: int) -> int:
     """How many rows of this many columns make a block."""
     return max(1, BLOCK_CELLS // width)
@@ -98,18 +122,3 @@ def check_length(rows: int, expected: int, name: str) -> None:
             f"a partition of {name} changed while it was read, from {expected:,} rows to "
             f"{rows:,}; if it is computed at random, persist it first"
         )
-
-
-def _checked(
-    name: str,
-    columns: Names,
-    dtype: Any,
-    lengths: tuple[int, ...],
-    block: Data,
-    block_id: Any = None,
-) -> Floats:
-    rows = as_matrix(block, name)
-    check_length(len(rows), lengths[block_id[0]], name)
-    check_finite(rows, name, columns=columns, start=sum(lengths[: block_id[0]]))
-    check_digits(rows, name)
-    return np.ascontiguousarray(rows, dtype=dtype)

@@ -4,21 +4,24 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import (
-    Data,
     Floats,
+    Frame,
     Integers,
     Names,
+    Numbers,
     as_rows,
     check_same_width,
     first_column_names,
     is_table,
 )
+
+BagsLike: TypeAlias = "Iterable[Numbers] | Mapping[Any, Numbers] | SplitBags"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,7 @@ class Bags:
         return Bags(self.rows.take(rows, axis=0), edges, self.columns)
 
 
-def as_bags(bags: Data, *, columns: Names = None) -> Bags:
+def as_bags(bags: BagsLike, *, columns: Names = None) -> Bags:
     """A list of arrays or tables, checked. Tables' columns are put in `columns`' order."""
     bags = bags.bags if isinstance(bags, SplitBags) else bags
     grouped = type(bags).__name__.endswith("GroupBy")
@@ -62,7 +65,7 @@ def as_bags(bags: Data, *, columns: Names = None) -> Bags:
             f"bags must be a list of arrays or tables, not one {type(bags).__name__}; "
             "mercer.split_bags makes that list from one long table"
         )
-    named = dict(bags if isinstance(bags, Mapping) else enumerate(bags))
+    named: dict[Any, Any] = dict(bags if isinstance(bags, Mapping) else enumerate(bags))
     if not named:
         raise ValueError("bags is empty; give at least one bag of rows")
     columns = columns or first_column_names(*named.values())
@@ -78,7 +81,7 @@ def as_bags(bags: Data, *, columns: Names = None) -> Bags:
     return Bags(np.concatenate(checked), np.cumsum([0, *map(len, checked)]), columns)
 
 
-def _checked_together(bags: list[Data], columns: Names) -> Bags | None:
+def _checked_together(bags: list[Any], columns: Names) -> Bags | None:
     """Plain arrays, or tables of one kind, joined and then checked once. Otherwise None."""
     if all(type(bag) is np.ndarray for bag in bags):
         whole = np.concatenate(bags)
@@ -101,7 +104,7 @@ class SplitBags(NamedTuple):
     y: NDArray[Any] | None
 
 
-def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
+def split_bags(table: Frame, by: str, *, target: str | None = None) -> SplitBags:
     """One bag for each value of the column `by`, in the order in which the values first appear.
 
     Parameters
@@ -122,7 +125,7 @@ def split_bags(table: Data, by: str, *, target: str | None = None) -> SplitBags:
     """
     import narwhals
 
-    frame = narwhals.from_native(table, pass_through=True)
+    frame: Any = narwhals.from_native(table, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
         raise TypeError(
             f"table must be a pandas, Polars or Arrow table in memory, not {type(table).__name__}"

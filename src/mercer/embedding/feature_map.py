@@ -9,7 +9,15 @@ from scipy import linalg
 from mercer.embedding.nystrom import pivoted_cholesky, solve_lower
 from mercer.embedding.spread import subsample
 from mercer.engine.reductions import matrix, product
-from mercer.inputs import Data, Floats, Names, as_rows, check_count, check_same_width, column_names
+from mercer.inputs import (
+    Floats,
+    Names,
+    Numbers,
+    as_rows,
+    check_count,
+    check_same_width,
+    column_names,
+)
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 
 LANDMARKS = 1024
@@ -42,13 +50,13 @@ class FeatureMap:
         projection = solve_lower(features[:count], vectors[:, kept], transposed=True)
         return cls(kernel, values[kept], candidates[order[:count]].astype(np.float64), projection)
 
-    def __call__(self, x: Data) -> Floats:
+    def __call__(self, x: Numbers) -> Floats:
         rows = as_rows(x, "x", columns=self.columns)
         check_same_width({"x": rows, "the feature map": self.landmarks})
         return product(self.kernel, rows, self.landmarks, self.projection)
 
 
-def feature_map(kernel: KernelLike, x: Data, *, rank: int = 100) -> FeatureMap:
+def feature_map(kernel: KernelLike, x: Numbers, *, rank: int = 100) -> FeatureMap:
     """The map φ(a) = Λ^−½ Uᵀ k(landmarks, a), from the leading eigenpairs of the landmarks' Gram.
 
     The landmarks are the rows of `x`, or max(1,024, 2 · rank) of them. There are fewer than

@@ -12,9 +12,9 @@ from mercer.embedding.prepare import centred, fit
 from mercer.engine.reductions import diagonal, product
 from mercer.engine.tiles import Gram
 from mercer.inputs import (
-    Data,
     Floats,
     Names,
+    Numbers,
     as_number,
     as_rows,
     as_samples,
@@ -49,7 +49,7 @@ class Embedding:
 
     __array_ufunc__ = None  # so that a NumPy number times an embedding comes to __rmul__
 
-    def __call__(self, points: Data) -> Floats:
+    def __call__(self, points: Numbers) -> Floats:
         """The function's value at each row of `points`."""
         return product(self.kernel, self._as_points(points, "points"), self.rows, self.weights)
 
@@ -64,10 +64,11 @@ class Embedding:
         """√⟨self, self⟩. For `p - q` it is the biased MMD."""
         return float(np.sqrt(max(self.inner(self), 0.0)))
 
-    def herd(self, count: int, *, candidates: Data = None) -> Floats:
+    def herd(self, count: int, *, candidates: Numbers | None = None) -> Floats:
         """`count` rows whose plain mean embedding is close to this one, chosen greedily.
 
-        They come from `candidates`, by default the embedding's own rows, and may repeat.
+        This is kernel herding (Chen, Welling and Smola, 2010). The rows come from `candidates`, by
+        default the embedding's own, and may repeat.
         """
         check_count(count, "count")
         rows = self.rows if candidates is None else self._as_points(candidates, "candidates")
@@ -137,7 +138,7 @@ class Embedding:
         others = product(self.kernel, rows, None, self.weights)
         return others + diagonal(self.kernel, rows) * self.weights
 
-    def _as_points(self, points: Data, name: str) -> Floats:
+    def _as_points(self, points: Numbers, name: str) -> Floats:
         rows = as_rows(points, name, columns=self.columns)
         check_same_width({name: rows, "the embedding": self.rows})
         return rows
@@ -156,7 +157,9 @@ class Embedding:
         return other.rows
 
 
-def embed(x: Data, kernel: KernelLike | None = None, *, weights: Data = None) -> Embedding:
+def embed(
+    x: Numbers, kernel: KernelLike | None = None, *, weights: Numbers | None = None
+) -> Embedding:
     """The mean embedding μ = Σ wᵢ k(xᵢ, ·) of the rows of `x`.
 
     Parameters
@@ -181,7 +184,7 @@ def embed(x: Data, kernel: KernelLike | None = None, *, weights: Data = None) ->
     return Embedding(rows.copy(), _shares(weights, len(rows)), kernel, column_names(x))
 
 
-def witness(x: Data, y: Data, *, kernel: KernelLike | None = None) -> Embedding:
+def witness(x: Numbers, y: Numbers, *, kernel: KernelLike | None = None) -> Embedding:
     """The function (μx − μy) / ‖μx − μy‖: high where `x` has more rows, low where `y` has.
 
     Its mean over `x` minus its mean over `y` is the biased MMD, the most that any function of
@@ -195,15 +198,17 @@ def witness(x: Data, y: Data, *, kernel: KernelLike | None = None) -> Embedding:
     """
     samples = as_samples(x=x, y=y)
     kernel = fit(kernel_or_default(kernel), samples)
+    n, m = map(len, samples)
     rows, _ = kernel.widened(*[np.concatenate(samples)] * 2)
-    weights = np.concatenate([_shares(None, len(samples[0])), -_shares(None, len(samples[1]))])
+    weights = np.repeat([1 / n, -1 / m], [n, m])
     gap = Embedding(rows, weights, kernel, first_column_names(x, y))
-    if gap.inner(gap) <= rounding_error(kernel, centred(kernel, [rows])[0], min(map(len, samples))):
+    if gap.inner(gap) <= rounding_error(kernel, centred(kernel, [rows])[0], min(n, m)):
         return 0.0 * gap
     return gap / gap.norm()
 
 
-def _shares(weights: Data, count: int) -> Floats:
+def _shares(weights: Numbers | None, count: int) -> Floats:
+    """Weights that sum to 1. Unlike an estimator's, they may be negative."""
     if weights is None:
         return np.full(count, 1 / count)
     given = as_rows(weights, "weights").astype(np.float64)

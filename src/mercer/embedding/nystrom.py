@@ -1,4 +1,4 @@
-"""Nyström's features, and the sums over rows that a regression on them needs."""
+"""Nyström's features (Williams and Seeger, 2001), and the normal equations of a fit to them."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -17,12 +17,13 @@ from mercer.runtime.threads import run
 BLOCK_ROWS, TILE_LANDMARKS = 2048, 128
 # A row whose features lie this close to the others' span, in squared distance, adds nothing.
 NEGLIGIBLE = 1e-13
-FARTHEST = 1e140
+# Kernel values are squared and summed, so they must be within this factor of 1.
+LARGEST_VALUE = 1e140
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
-    """Weighted sums over some rows, which add up. They give the normal equations."""
+class NormalEquations:
+    """Weighted sums over some rows. Those of disjoint sets of rows add up."""
 
     count: int
     squares: Floats
@@ -32,8 +33,8 @@ class Sums:
     target_squares: Floats
     """Σ w y², for each output."""
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Basis:
     """φ(a) = L⁻¹ k(landmarks, a), where L Lᵀ is the landmarks' Gram matrix.
 
     Whitening every row would double the cost of a regression, and whitening only the sums squares
-    their rounding error. So each row loses its first few features, and the small rest is summed.
+    their rounding error. So the first few features are whitened in each row, the rest as sums.
     """
 
     kernel: Kernel
@@ -70,9 +71,9 @@ class Basis:
         """φ of each row."""
         return solve_lower(self.factor, matrix(self.kernel, x, self.landmarks).T).T
 
-    def sums(self, x: Floats, y: Floats, weights: Floats | None = None) -> Sums:
+    def sums(self, x: Floats, y: Floats, weights: Floats | None = None) -> NormalEquations:
         """The sums over these rows. Subtract a rough mean from `y` first, if it is far from 0."""
-        if not 1 / FARTHEST < (size := self.factor[0, 0] ** 2) < FARTHEST:
+        if not 1 / LARGEST_VALUE < (size := self.factor[0, 0] ** 2) < LARGEST_VALUE:
             raise ValueError(
                 f"kernel {self.kernel!r} has values near {size:.0e} on these rows, whose squares "
                 "float64 cannot sum; rescale the rows"
@@ -80,7 +81,7 @@ class Basis:
         gram = Gram(self.kernel, self.landmarks, x)
         rank, first = len(self.landmarks), len(self.head)
 
-        def over(start: int) -> Sums:
+        def over(start: int) -> NormalEquations:
             rows = slice(start, start + BLOCK_ROWS)
             targets = y[rows]
             values = np.empty((rank + 1, len(targets)))
@@ -96,12 +97,14 @@ class Basis:
                 for some in _strips(first, rank):
                     values[some] -= self.factor[some, :first] @ values[:first]
             products = check_values(values @ targets, self.kernel)
-            return Sums(len(targets), values @ values.T, products, (targets**2).sum(axis=0))
+            return NormalEquations(
+                len(targets), values @ values.T, products, (targets**2).sum(axis=0)
+            )
 
         return reduce(add, run(over, range(0, len(x), BLOCK_ROWS)))
 
     def whiten(self, sums: Floats) -> Floats:
-        """Sums of partly whitened values, one feature to a row, as sums of φ."""
+        """NormalEquations of partly whitened values, one feature to a row, as sums of φ."""
         first = len(self.head)
         return np.vstack([sums[:first], solve_lower(self.factor[first:, first:], sums[first:])])
 

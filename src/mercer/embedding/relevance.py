@@ -1,10 +1,11 @@
-"""A scale for each column, under which a Gaussian kernel of bandwidth 1 predicts the targets best.
+"""Automatic relevance determination: a scale for each column, under a Gaussian of bandwidth 1.
 
-Ridge regression is the mean of a Gaussian process. That process's likelihood has a gradient in all
-the scales for the price of one fit, and overfits them less than leave-one-out error does.
+Ridge regression is the mean of a Gaussian process (Rasmussen and Williams, 2006). Its marginal
+likelihood has a gradient in all the scales for the price of one fit, and overfits them less than
+leave-one-out error does.
 """
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg, optimize
@@ -28,14 +29,14 @@ def column_scales(
     landmarks: int = 128,
     steps: int = 40,
     spread: float = 2.0,
-    wake_all: bool = False,
+    floor_start: bool = False,
 ) -> Floats:
     """What to multiply each column of `x` by. A column that does not help gets nearly 0.
 
     The rows are in random order, as the first are the landmarks, and their columns are centred
-    and of spread about 1. A step costs 5 · rows · landmarks² operations. `spread` is how far
-    the scales' logarithms are expected to differ, before the targets are seen. With `wake_all`,
-    no column starts near 0, where the gradient is too flat to find one that helps only a little.
+    and of spread about 1. A step costs 5 · rows · landmarks² operations. `spread` is the prior
+    standard deviation of the scales' logarithms. With `floor_start`, no scale starts near 0, where
+    the gradient is too flat to find a column that helps only a little.
     """
     shares, width = as_shares(weights, len(x)), x.shape[1]
     targets = (y - shares @ y) * np.sqrt(shares)[:, None]
@@ -43,16 +44,17 @@ def column_scales(
         return np.full(width, width**-0.5)
     targets /= np.abs(targets).max()
     points = np.clip(x, -1e3, 1e3, dtype=np.float64)
-    evidence = _Evidence(points, targets, np.sqrt(shares * len(x)), min(landmarks, len(x)), spread)
+    roots = np.sqrt(shares * len(x))
+    loss = partial(_loss, points, targets, roots, min(landmarks, len(x)), spread)
     starts = [np.full(width, scale * width**-0.5) for scale in (0.3, 1.0, 3.0)]
-    if (alone := _telling_alone(points, targets)).any():
+    if (alone := _marginally_relevant(points, targets)).any():
         starts += [np.where(alone, scale * alone.sum() ** -0.5, 0.1 / width) for scale in (1, 3)]
     with single_blas_thread():
-        start = min((np.log([*scales, 0.3]) for scales in starts), key=lambda at: evidence(at)[0])
-        if wake_all and np.ptp(start[:-1]):
+        start = min((np.log([*scales, 0.3]) for scales in starts), key=lambda at: loss(at)[0])
+        if floor_start and np.ptp(start[:-1]):
             start[:-1] = np.maximum(start[:-1], np.log(0.7 * width**-0.5))
         found = optimize.minimize(
-            evidence,
+            loss,
             start,
             jac=True,
             method="L-BFGS-B",
@@ -62,45 +64,38 @@ def column_scales(
     return np.asarray(np.exp(found.x[:-1]))
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """Minus the log likelihood per row, and its gradient, in the logs of the scales and noise."""
+def _loss(
+    x: Floats, y: Floats, roots: Floats, landmarks: int, spread: float, logs: Floats
+) -> tuple[float, Floats]:
+    """Minus the log posterior per row, and its gradient, in the logs of the scales and noise."""
+    n, m = len(x), landmarks
+    points, noise = x * np.exp(logs[:-1]), np.exp(logs[-1])
+    values = matrix(UNIT, points, points[:m])
+    values[values < 1e-30] = 0.0  # products of these would be denormal, and slow
+    own = values[:m].copy()
+    values *= roots[:, None]
+    whitening = _inverse_factor(own + JITTER * np.eye(m))
+    features = values @ whitening.T
+    root = _inverse_factor(features.T @ features + noise * np.eye(m))
+    inverse = root.T @ root
+    slopes = inverse @ (features.T @ y)
+    residuals = y - features @ slopes
+    penalty = noise * (slopes**2).sum()
+    misfit = (residuals**2).sum() + penalty
+    loss = n * np.log(misfit) / 2 - np.log(root.diagonal()).sum() - m * logs[-1] / 2
 
-    x: Floats
-    y: Floats
-    roots: Floats
-    landmarks: int
-    spread: float
+    # The derivative in each kernel value, times that value; then the chain rule.
+    by_value = features @ (inverse @ whitening)
+    by_value -= residuals @ (slopes.T @ whitening * (n / misfit))
+    by_value *= values
+    inner = noise * (inverse + slopes @ slopes.T * (n / misfit)) - np.eye(m)
+    by_value[:m] += whitening.T @ inner @ whitening * own / 2
+    by_scale = 2 * np.einsum("ij,ij->j", points, by_value @ points[:m])
+    by_scale -= by_value.sum(axis=1) @ points**2 + by_value.sum(axis=0) @ points[:m] ** 2
 
-    def __call__(self, logs: Floats) -> tuple[float, Floats]:
-        n, m = len(self.x), self.landmarks
-        points, noise = self.x * np.exp(logs[:-1]), np.exp(logs[-1])
-        values = matrix(UNIT, points, points[:m])
-        values[values < 1e-30] = 0.0  # products of these would be denormal, and slow
-        own = values[:m].copy()
-        values *= self.roots[:, None]
-        whitening = _inverse_factor(own + JITTER * np.eye(m))
-        features = values @ whitening.T
-        root = _inverse_factor(features.T @ features + noise * np.eye(m))
-        inverse = root.T @ root
-        slopes = inverse @ (features.T @ self.y)
-        residuals = self.y - features @ slopes
-        penalty = noise * (slopes**2).sum()
-        misfit = (residuals**2).sum() + penalty
-        loss = n * np.log(misfit) / 2 - np.log(root.diagonal()).sum() - m * logs[-1] / 2
-
-        # The derivative in each kernel value, times that value; then the chain rule.
-        pull = features @ (inverse @ whitening)
-        pull -= residuals @ (slopes.T @ whitening * (n / misfit))
-        pull *= values
-        inner = noise * (inverse + slopes @ slopes.T * (n / misfit)) - np.eye(m)
-        pull[:m] += whitening.T @ inner @ whitening * own / 2
-        by_scale = 2 * np.einsum("ij,ij->j", points, pull @ points[:m])
-        by_scale -= pull.sum(axis=1) @ points**2 + pull.sum(axis=0) @ points[:m] ** 2
-
-        apart = (logs[:-1] - logs[:-1].mean()) / self.spread
-        gradient = np.append(by_scale + apart / self.spread, np.trace(inner) / 2)
-        return float(loss + apart @ apart / 2) / n, gradient / n
+    deviations = (logs[:-1] - logs[:-1].mean()) / spread
+    gradient = np.append(by_scale + deviations / spread, np.trace(inner) / 2)
+    return float(loss + deviations @ deviations / 2) / n, gradient / n
 
 
 def _inverse_factor(symmetric: Floats) -> Floats:
@@ -108,7 +103,7 @@ def _inverse_factor(symmetric: Floats) -> Floats:
     return np.asarray(linalg.lapack.dtrtri(factor, lower=True)[0])
 
 
-def _telling_alone(x: Floats, y: Floats) -> Floats:
+def _marginally_relevant(x: Floats, y: Floats) -> Floats:
     """Which columns, cut into bins, explain more of `y` than chance would.
 
     From equal scales, the gradient cannot see a quick wave in one column among many.

@@ -4,7 +4,7 @@ With equal weights and no intercept b, its coefficients solve (K + nλI) β = y.
 weights are positive, and the checked rows x and y (rows × outputs) are float64. A fit may keep x.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -12,10 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import linalg
 
-from mercer.embedding.nystrom import Basis, Sums, solve_lower
+from mercer.embedding.nystrom import Basis, NormalEquations, solve_lower
 from mercer.embedding.smoother import RIDGES, Smoother, as_shares, spectrum
 from mercer.engine.reductions import matrix, product
-from mercer.inputs import Floats, Integers
+from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
 from mercer.kernels.distances import central_row, squared_norms
 from mercer.kernels.formulas import Linear
@@ -24,12 +24,13 @@ from mercer.runtime.threads import single_blas_thread
 Ridge: TypeAlias = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
 
-# A smaller λ, in units of k(x, x), is lost in the rounding of the system that it should steady.
+# A smaller λ, in units of k(x, x), is lost in the rounding of the system that it regularises.
 LEAST_EXACT, LEAST_NYSTROM = 1e-14, 1e-11
 # From this many rows for each right-hand side, refining is quicker than a factor in float64.
 REFINE_FROM = 1500
 # Under this many operations, a solve can wait far longer for BLAS's threads than they save.
 THREADED_FROM = 4e8
+# With landmarks, leverages are computed for the outermost rows, and for a sample of the others.
 OUTER_ROWS, INNER_ROWS = 1024, 3072
 
 
@@ -92,68 +93,63 @@ def fit_ridge(
         else:
             basis = Basis.among(kernel, landmarks, ridge=least_of(ridge))
             sums = basis.sums(x, targets, weights)
-            fit = fit_sums(basis, sums, (x, shares), ridge=ridge, intercept=intercept)
+            fit = fit_sums(basis, sums, x, shares, ridge=ridge, intercept=intercept)
     factors = fit.factors if keep_factors else ()
     return replace(fit, intercept=fit.intercept + offset, factors=factors)
 
 
 def fit_sums(
     basis: Basis,
-    sums: Sums,
-    sample: tuple[Floats, Floats],
+    sums: NormalEquations,
+    x: Floats,
+    shares: Floats,
     *,
     ridge: Ridge = None,
     intercept: bool = True,
 ) -> RidgeFit:
     """Nyström's fit, from `basis.sums` added over all the rows.
 
-    `sample` is the rows, or a uniform sample of them, and the share of all weight that each has.
+    `x` is the rows, or a uniform sample of them, and `shares` each one's part of all the weight.
     """
     total = sums.squares[-1, -1]
     covariance = basis.whiten(basis.whiten(sums.squares[:-1, :-1]).T) / total
-    cross, spread = basis.whiten(sums.products[:-1]) / total, sums.target_squares / total
+    cross, squares = basis.whiten(sums.products[:-1]) / total, sums.target_squares / total
     size = float(np.trace(covariance)) or 1.0
     mean = intercept * basis.whiten(sums.squares[:-1, -1:])[:, 0] / total
     level = intercept * sums.products[-1] / total
     covariance -= np.outer(mean, mean)
     cross -= np.outer(mean, level)
-    ridges, error, freedom = _candidates(ridge, size, LEAST_NYSTROM), None, None
-    if not isinstance(ridge, float):
+
+    def validate(ridges: Floats) -> tuple[Floats, Floats]:
         values, vectors = spectrum(covariance.copy(), size)
         gains = values / (values + ridges[:, None])
         explained = (gains * (2 - gains)) @ ((vectors.T @ cross) ** 2 / values[:, None])
-        residual = np.maximum(spread - level**2 - explained, 1e-14 * spread)
-        chosen, counts = _telling_rows(sample[0])
+        residual = np.maximum(squares - level**2 - explained, 1e-14 * squares)
+        order = np.argsort(-squared_norms(x - central_row(x)))
+        outer, rest = order[:OUTER_ROWS], order[OUTER_ROWS:]
+        inner = rest[:: -(-len(x) // INNER_ROWS)]
+        rows = np.append(outer, inner)
+        counts = np.repeat([1.0, len(rest) / max(1, len(inner))], [len(outer), len(inner)])
         axes = solve_lower(basis.factor, vectors, transposed=True)
-        squares = (
-            matrix(basis.kernel, sample[0][chosen], basis.landmarks) @ axes - mean @ vectors
-        ) ** 2
-        leverages = sample[1][chosen, None] * (intercept + squares @ (gains / values).T)
+        components = matrix(basis.kernel, x[rows], basis.landmarks) @ axes - mean @ vectors
+        leverages = shares[rows, None] * (intercept + components**2 @ (gains / values).T)
         average = (intercept + gains.sum(axis=1)) / sums.count
-        inflation = _inflation(leverages, counts, average)
-        ridges, error, freedom = _best(ridges, residual * inflation[:, None], values)
-    np.fill_diagonal(covariance, covariance.diagonal() + ridges[0])
+        return residual * _inflation(leverages, counts, average)[:, None], values
+
+    ridge, error, freedom = _choose(ridge, size, LEAST_NYSTROM, validate)
+    np.fill_diagonal(covariance, covariance.diagonal() + ridge)
     factor = _cholesky(covariance, basis.kernel)
     slopes = _solve([factor], cross)
     coefficients = solve_lower(basis.factor, slopes, transposed=True)
     parts = basis.kernel, basis.landmarks, coefficients, level - mean @ slopes
-    return RidgeFit(*parts, float(ridges[0]), error, freedom, (basis.factor, factor))
-
-
-def _telling_rows(x: Floats) -> tuple[Integers, Floats]:
-    """The outermost rows and a sample of the others, and how many rows each stands for."""
-    order = np.argsort(-squared_norms(x - central_row(x)))
-    outer, rest = order[:OUTER_ROWS], order[OUTER_ROWS:]
-    inner = rest[:: -(-len(x) // INNER_ROWS)]
-    counts = np.repeat([1.0, len(rest) / max(1, len(inner))], [len(outer), len(inner)])
-    return np.append(outer, inner), counts
+    return RidgeFit(*parts, ridge, error, freedom, (basis.factor, factor))
 
 
 def _inflation(leverages: Floats, counts: Floats, average: Floats) -> Floats:
     """The expected ratio of leave-one-out error to training error: mean(1 / (1 − h)) / (1 − h̄).
 
-    Generalised cross-validation takes every leverage h to be the average, and so cannot see that a
-    small λ lets the fit swing wildly near outlying rows.
+    Each leverage h stands for `counts` rows. Generalised cross-validation takes every h to be the
+    average, and so cannot see that a small λ lets the fit swing wildly near outlying rows.
     """
     spare = np.maximum(1 - average, 1e-9)
     uneven = counts @ ((leverages - average) ** 2 / np.maximum(1 - leverages, 1e-9)) / counts.sum()
@@ -161,50 +157,47 @@ def _inflation(leverages: Floats, counts: Floats, average: Floats) -> Floats:
 
 
 def _fit_exactly(
-    kernel: Kernel,
-    x: Floats,
-    y: Floats,
-    shares: Floats,
-    ridge: Ridge,
-    intercept: bool,
-    keep: bool,
+    kernel: Kernel, x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool, keep: bool
 ) -> RidgeFit:
+    def validate(ridges: Floats) -> tuple[Floats, Floats]:
+        smoother = Smoother.from_gram(system, shares, intercept=intercept)
+        return smoother.errors(y, ridges), smoother.values
+
     system = matrix(kernel, x)
     size = float(shares @ np.abs(system.diagonal())) or 1.0
-    ridges, error, freedom = _candidates(ridge, size, LEAST_EXACT), None, None
-    if not isinstance(ridge, float):
-        smoother = Smoother.from_gram(system, shares, intercept=intercept)
-        ridges, error, freedom = _best(ridges, smoother.errors(y, ridges), smoother.values)
-    np.fill_diagonal(system, system.diagonal() + ridges[0] / shares)
+    ridge, error, freedom = _choose(ridge, size, LEAST_EXACT, validate)
+    np.fill_diagonal(system, system.diagonal() + ridge / shares)
     right = np.column_stack([y, np.ones(len(y))])
-    single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridges[0] > 2e-7 * size
+    single = not keep and len(x) > REFINE_FROM * right.shape[1] and ridge > 2e-7 * size
     solution, factors = _refined(system, right) if single else None, []
     if solution is None:
         factors = [_cholesky(system, kernel)]
         solution = _solve(factors, right)
     of_targets, of_ones = solution[:, :-1], solution[:, -1]
     level = intercept * of_targets.sum(axis=0) / of_ones.sum()
-    parts = kernel, x, of_targets - np.outer(of_ones, level), level
-    return RidgeFit(*parts, float(ridges[0]), error, freedom, factors)
+    coefficients = of_targets - np.outer(of_ones, level)
+    return RidgeFit(kernel, x, coefficients, level, ridge, error, freedom, factors)
 
 
 def _fit_columns(x: Floats, y: Floats, shares: Floats, ridge: Ridge, intercept: bool) -> RidgeFit:
     """The exact fit under `Linear`, whose features are the columns. `y` is already centred."""
-    size = float(shares @ squared_norms(x)) or 1.0
-    ridges, error, freedom = _candidates(ridge, size, LEAST_EXACT), None, None
-    if not isinstance(ridge, float):
+
+    def validate(ridges: Floats) -> tuple[Floats, Floats]:
         smoother = Smoother.from_features(x, shares, intercept=intercept)
-        ridges, error, freedom = _best(ridges, smoother.errors(y, ridges), smoother.values)
+        return smoother.errors(y, ridges), smoother.values
+
+    size = float(shares @ squared_norms(x)) or 1.0
+    ridge, error, freedom = _choose(ridge, size, LEAST_EXACT, validate)
     centre, roots, axes = intercept * (shares @ x), np.sqrt(shares)[:, None], np.eye(x.shape[1])
     scaled = x - centre
     scaled *= roots
-    factor = _cholesky(scaled.T @ scaled + ridges[0] * axes, Linear())
+    factor = _cholesky(scaled.T @ scaled + ridge * axes, Linear())
     slopes = _solve([factor], scaled.T @ (y * roots))
-    return RidgeFit(Linear(), axes, slopes, -centre @ slopes, float(ridges[0]), error, freedom, ())
+    return RidgeFit(Linear(), axes, slopes, -centre @ slopes, ridge, error, freedom, ())
 
 
 def _refined(system: Floats, right: Floats) -> Floats | None:
-    """The solution to float64's precision from a factor in float32, which takes half the time.
+    """The solution in float64, by iterative refinement from a float32 factor, in half the time.
 
     None if the system is too near singular for that.
     """
@@ -234,7 +227,7 @@ def _solve(factors: Sequence[Floats], right: Floats) -> Floats:
     return right
 
 
-def as_choice(ridge: Ridge) -> Floats | None:
+def as_grid(ridge: Ridge) -> Floats | None:
     """`ridge` in a form that makes a fit report its error, even for one λ."""
     return None if ridge is None else np.atleast_1d(ridge)
 
@@ -244,14 +237,19 @@ def least_of(ridge: Ridge) -> float:
     return 0.0 if ridge is None else float(np.min(ridge))
 
 
-def _candidates(ridge: Ridge, size: float, least: float) -> Floats:
-    return np.maximum(RIDGES * size if ridge is None else np.atleast_1d(ridge), least * size)
+def _choose(
+    ridge: Ridge, size: float, least: float, validate: Callable[[Floats], tuple[Floats, Floats]]
+) -> tuple[float, float | None, float | None]:
+    """λ, at least `least` × `size`. Unless it was fixed, also its error and degrees of freedom.
 
-
-def _best(ridges: Floats, errors: Floats, eigenvalues: Floats) -> tuple[Floats, float, float]:
-    """The λ of least error, that error, and its degrees of freedom."""
+    `validate` gives the errors, candidates × outputs, and the eigenvalues of the covariance.
+    """
+    ridges = np.maximum(RIDGES * size if ridge is None else np.atleast_1d(ridge), least * size)
+    if isinstance(ridge, float):
+        return float(ridges[0]), None, None
+    errors, eigenvalues = validate(ridges)
     totals = errors.sum(axis=1)
-    best = ridges[[totals.argmin()]]
+    best = float(ridges[totals.argmin()])
     return best, float(totals.min()), float((eigenvalues / (eigenvalues + best)).sum())
 
 

@@ -15,7 +15,7 @@ RIDGES = 10.0 ** np.arange(2, -11.01, -1 / 3)
 
 @dataclass(frozen=True, eq=False)
 class Smoother:
-    """The hat matrix U diag(s / (s + λ)) Uᵀ of the rows, each times the root of its share.
+    """The hat matrix U diag(s / (s + λ)) Uᵀ, of rows times the `roots` of their weights' shares.
 
     Targets are rows × outputs. Where one λ is asked for, each output may have its own.
     """
@@ -31,7 +31,7 @@ class Smoother:
     ) -> Self:
         """The smoother of a Gram matrix, which is left as it is."""
         features, order = pivoted_cholesky(gram)
-        if features.shape[1] < 0.8 * len(gram):
+        if features.shape[1] < 0.8 * len(gram):  # a smaller eigenproblem gives the same smoother
             return cls.from_features(features[np.argsort(order)], weights, intercept=intercept)
         shares = as_shares(weights, len(gram))
         roots = np.sqrt(shares)

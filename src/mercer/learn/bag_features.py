@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.embedding.bags import Bags, as_bags
-from mercer.inputs import Data, Floats
+from mercer.embedding.bags import Bags, BagsLike, as_bags
+from mercer.inputs import Floats
 from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import kernel_or_default
 from mercer.learn.bag_maps import LandmarkMap, View
@@ -14,8 +14,8 @@ from mercer.learn.base import (
     KernelEstimator,
     LandmarksOption,
     RandomState,
+    fit_generator,
     fitted_kernel,
-    generator,
     landmark_count,
 )
 from mercer.learn.scaling import Scaling
@@ -25,6 +25,8 @@ LANDMARKS = 512
 
 class BagEstimator(KernelEstimator):
     """An estimator whose inputs are bags."""
+
+    _view: View
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -36,11 +38,12 @@ class BagEstimator(KernelEstimator):
             state |= {"_view": View(state.pop("_scaling")), "_reach": 0.0, "_limits": (None, None)}
         super().__setstate__(state)
 
-    def _new_bags(self, bags: Data) -> Bags:
+    def _viewed(self, bags: BagsLike) -> tuple[Bags, Floats]:
+        """New bags, checked, and as the fitted `View` shows them."""
         check_is_fitted(self, "_map")
         given = as_bags(bags, columns=self._columns)
         self._same_width(given.rows, "each bag")
-        return given
+        return self._view(given)
 
 
 class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BagEstimator):  # type: ignore[misc]
@@ -76,7 +79,7 @@ class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.landmarks = landmarks
         self.random_state = random_state
 
-    def fit(self, bags: Data, y: Data = None) -> Self:
+    def fit(self, bags: BagsLike, y: object = None) -> Self:
         """Choose the scales, the bandwidth and the landmarks from a list of arrays or tables."""
         given = as_bags(bags)
         self._note_columns(given.rows, given.columns)
@@ -85,14 +88,12 @@ class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         rows = len(scaled.rows)
         count = landmark_count(rows if self.landmarks is None else self.landmarks, rows, LANDMARKS)
         self.kernel_ = fitted_kernel(kernel_or_default(self.kernel), scaled.rows, "bags")
-        self._map = LandmarkMap.fit(
-            self.kernel_, scaled, count or rows, generator(self.random_state)
-        )
+        rng = fit_generator(self.random_state)
+        self._map = LandmarkMap.fit(self.kernel_, scaled, count or rows, rng)
         self._n_features_out = len(self._map.basis.landmarks)
         return self
 
-    def transform(self, bags: Data) -> Floats:
+    def transform(self, bags: BagsLike) -> Floats:
         """One row of features for each bag."""
-        given = self._new_bags(bags)
-        scaled, _ = self._view(given)
+        scaled, _ = self._viewed(bags)
         return self._map(scaled)

@@ -17,6 +17,7 @@ from mercer.learn.scaling import Scaling, deviations
 
 SHARED_ROWS = 256
 FAR_APART = 0.5
+"""Centring is tried if, in some column, the bags' means spread this much of what their rows do."""
 
 BagMap: TypeAlias = Callable[[Bags], Floats]
 

@@ -1,17 +1,17 @@
 """What the estimators share: kernels as nested parameters, and the checks of their arguments."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import fields, is_dataclass, replace
 from numbers import Real
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
 from mercer.embedding.ridge import Ridge
 from mercer.inputs import (
     LARGEST,
-    Data,
     Floats,
     Names,
     as_number,
@@ -19,6 +19,7 @@ from mercer.inputs import (
     check_choice,
     check_count,
     is_table,
+    is_tensor,
 )
 from mercer.kernels.base import Combination, Kernel, KernelLike, as_kernel
 from mercer.kernels.formulas import kernel_or_default
@@ -28,6 +29,7 @@ LandmarksOption: TypeAlias = int | Literal["auto"] | None
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 MOST_LANDMARKS = 20_000
+# Columns are divided by their spread, whose inverse must not overflow.
 LEAST_SCALED = 1e-280
 
 
@@ -54,7 +56,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _note_columns(self, rows: Floats, columns: Names) -> None:
-        check_visible(rows, "the input", LEAST_SCALED)
+        _check_magnitude(rows, "the input", LEAST_SCALED)
         self.n_features_in_, self._columns = rows.shape[1], columns
         if columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
@@ -98,35 +100,35 @@ def _changed(kernel: Any, path: str, value: Any) -> Any:
 
 
 def fitted_kernel(kernel: KernelLike, rows: Floats, name: str, option: str = "kernel") -> Kernel:
-    """A kernel fitted to rows that it takes as they are, and so squares."""
-    check_visible(rows, name, 1 / LARGEST)
+    """A kernel fitted to unscaled rows, whose squares must not underflow."""
+    _check_magnitude(rows, name, 1 / LARGEST)
     return as_kernel(kernel, option).fitted(rows)
 
 
-def check_visible(rows: Floats, name: str, least: float) -> None:
+def _check_magnitude(rows: Floats, name: str, least: float) -> None:
     """Refuse rows so near 0 that a fit would take them all to be equal."""
     if float(np.abs(rows[0]).max()) < least and 0 < (largest := float(np.abs(rows).max())) < least:
         raise ValueError(f"{name} has no value beyond ±{largest:g}; rescale it to over {least:g}")
 
 
-def as_targets(y: Data, count: int) -> tuple[Floats, tuple[int, ...]]:
+def as_targets(y: Any, count: int) -> tuple[Floats, tuple[int, ...]]:
     """`y` as rows × outputs in float64, and the shape in which one target was given."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    y = y if is_table(y) or hasattr(y, "shape") else np.asarray(y)
+    y = y if is_table(y) or is_tensor(y) or issparse(y) else np.asanyarray(y)
     targets = as_rows(y, "y").astype(np.float64)
-    check_length(targets, "y", count)
+    check_one_each(targets, "y", count)
     return targets, tuple(y.shape[1:])
 
 
-def as_weights(sample_weight: Data, count: int) -> Floats:
+def as_weights(sample_weight: Any, count: int) -> Floats:
     """One weight for each row or bag, none negative and not all zero."""
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.full(count, 1.0 if sample_weight is None else sample_weight)
     weights = as_rows(sample_weight, "sample_weight").astype(np.float64)
     if weights.shape[1] > 1:
         raise ValueError(f"sample_weight has {weights.shape[1]} columns, and must be a vector")
-    check_length(weights, "sample_weight", count)
+    check_one_each(weights, "sample_weight", count)
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {weights.argmin()}; 0 drops a row")
     if not weights.any():
@@ -135,7 +137,7 @@ def as_weights(sample_weight: Data, count: int) -> Floats:
     return np.where(weights > 1e-100 * weights.max(), weights, 0.0)[:, 0]
 
 
-def check_length(values: Data, name: str, count: int) -> None:
+def check_one_each(values: Sized, name: str, count: int) -> None:
     """Refuse targets or weights that are not one to each input."""
     if len(values) != count:
         raise ValueError(f"{name} has {len(values):,} rows, but there are {count:,} inputs")
@@ -147,10 +149,16 @@ def as_ridge(ridge: Any) -> Ridge:
         check_choice(ridge, "ridge, if not a number,", ("auto",))
         return None
     if np.ndim(ridge) == 0:
-        return 0.0 if ridge == 0 else as_number(np.asarray(ridge).item(), "ridge")
+        return _as_penalty(np.asarray(ridge).item(), "ridge")
     if len(ridge) == 0:
         raise ValueError("ridge is empty; give at least one number, or 'auto'")
-    return np.array([0.0 if one == 0 else as_number(one, "each ridge") for one in ridge])
+    return np.array([_as_penalty(one, "each ridge") for one in ridge])
+
+
+def _as_penalty(value: Any, name: str) -> float:
+    if isinstance(value, Real) and not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be 0 or more and finite, not {value}")
+    return 0.0 if value == 0 else as_number(value, name)
 
 
 def landmark_count(landmarks: Any, rows: int, auto: int) -> int | None:
@@ -165,7 +173,7 @@ def landmark_count(landmarks: Any, rows: int, auto: int) -> int | None:
     return int(landmarks) if landmarks < rows else None
 
 
-def generator(random_state: RandomState) -> np.random.Generator:
+def fit_generator(random_state: RandomState) -> np.random.Generator:
     """The source of a fit's landmarks. None is a fixed seed, so that a fit repeats."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)

@@ -1,29 +1,37 @@
-"""Conditional mean embeddings: the whole distribution of y at each x."""
+"""Conditional mean embeddings (Song et al., 2009): the whole distribution of y at each x."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_series
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
-from mercer.inputs import Data, Floats, Seed, as_generator, as_rows, check_count, column_names
+from mercer.inputs import Floats, Numbers, Seed, as_generator, as_rows, check_count, column_names
 from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import Laplace, Linear
-from mercer.learn.base import LandmarksOption, RandomState, RidgeOption, fitted_kernel, generator
+from mercer.learn.base import (
+    LandmarksOption,
+    RandomState,
+    RidgeOption,
+    fit_generator,
+    fitted_kernel,
+)
+from mercer.learn.kernel_ridge import RowRegressor
 from mercer.learn.quantiles import Paths
-from mercer.learn.rows import RowRegressor
 from mercer.learn.scaling import Scaling
-from mercer.learn.training import Training
-from mercer.learn.tuning import SCARCE_ROWS
+from mercer.learn.training import SCARCE_ROWS, TrainingRows
 from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OUTPUT_LANDMARKS, OUTPUT_FEATURES = 128, 32
+# The tuning targets are this many principal components of y's embedding, on so many landmarks.
+OUTPUT_FEATURES, OUTPUT_LANDMARKS = 32, 128
+# For tuning, y is clipped at this many standard deviations, so that outliers do not decide it.
 TUNED_WITHIN = 4.0
 MOST_VALUES = 1 << 30
 
@@ -74,23 +82,20 @@ class ConditionalEmbedding(RowRegressor):
         self.landmarks = landmarks
         self.random_state = random_state
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Numbers, y: Numbers, sample_weight: Numbers | None = None) -> Self:
         """Fit to the rows of `X` and one or several columns of `y`."""
-        data, ridge, landmarks = self._checked(X, y, sample_weight, generator(self.random_state))
+        rng = fit_generator(self.random_state)
+        data, ridge, landmarks = self._checked(X, y, sample_weight, rng)
         output = Laplace() if self.output_kernel is None else self.output_kernel
         self.output_kernel_ = fitted_kernel(output, data.y, "y", "output_kernel")
         features = self._output_features(data)
         embedded = replace(data, y=features, units=float(np.abs(features).max()) or 1.0)
         ridge, landmarks = self._choose_kernel(embedded, ridge, landmarks)
+        kernel, scaling = self.kernel_, self._scaling
         fit = embedded.solve(
-            self.kernel_,
-            ridge,
-            landmarks,
-            scaling=self._scaling,
-            intercept=False,
-            keep_factors=True,
+            kernel, ridge, landmarks, scaling=scaling, intercept=False, keep_factors=True
         )
-        self._weighting = Weighting(fit, self._scaling(data.x), data.weights / data.weights.sum())
+        self._weighting = Weighting(fit, scaling(data.x), data.weights / data.weights.sum())
         self._mean = self._weighting.regression(data.y)
         self._places, self._parts = data.places, data.parts
         self._x, self._y, self._y_columns = data.x, data.y, column_names(y)
@@ -99,12 +104,12 @@ class ConditionalEmbedding(RowRegressor):
         self.ridge_ = fit.ridge
         return self
 
-    def predict(self, X: Data) -> Floats:
+    def predict(self, X: Numbers) -> Floats:
         """The mean of y at each row of `X`."""
         points = self._points(X)
         return self._mean(points).reshape(len(points), *self._shape)
 
-    def weights(self, X: Data) -> Floats:
+    def weights(self, X: Numbers) -> Floats:
         """β(x) for each row of `X`, with one column for each training row. Some are negative."""
         points = self._points(X)
         check_count(
@@ -116,7 +121,7 @@ class ConditionalEmbedding(RowRegressor):
             np.multiply(merged.take(self._places, axis=1), self._parts, out=weights[block])
         return weights
 
-    def expect(self, function: Callable[[Any], Any], X: Data) -> Floats:
+    def expect(self, function: Callable[[Any], Any], X: Numbers) -> Floats:
         """The mean of `function(y)` at each row of `X`.
 
         `function` is called once, on an array of many y, and returns a value or an array for each.
@@ -135,7 +140,7 @@ class ConditionalEmbedding(RowRegressor):
         flat = as_rows(values.reshape(len(y), -1), "function(y)").astype(np.float64)
         return self._weighting.regression(flat)(points).reshape(len(points), *values.shape[1:])
 
-    def quantile(self, X: Data, q: Data) -> Floats:
+    def quantile(self, X: Numbers, q: float | Sequence[float] | Floats) -> Floats:
         """The quantiles `q` of each column of y, which never cross: rows × q × y's columns.
 
         They are training y, at levels calibrated by leaving out one row at a time.
@@ -149,7 +154,7 @@ class ConditionalEmbedding(RowRegressor):
         rows = self._paths_through(jointly=False).rows_at(points, levels)
         return y[rows, np.arange(y.shape[1])].reshape(len(points), *np.shape(q), *self._shape)
 
-    def sample(self, X: Data, count: int = 1, *, rng: Seed = None) -> Floats:
+    def sample(self, X: Numbers, count: int = 1, *, rng: Seed = None) -> Floats:
         """`count` draws of y at each row of `X`, from the training y: rows × count × y's columns.
 
         `rng` defaults to `random_state`. With neither, every call draws afresh.
@@ -157,16 +162,17 @@ class ConditionalEmbedding(RowRegressor):
         points = self._points(X)
         check_count(count, "count", maximum=MOST_VALUES // len(points))
         if rng is None and self.random_state is not None:
-            rng = generator(self.random_state)
+            rng = fit_generator(self.random_state)
         levels = as_generator(rng).random((len(points), count))
         rows = self._paths_through(jointly=self._y.shape[1] > 1).rows_at(points, levels)
         return self._y[rows].reshape(len(points), count, *self._shape)
 
-    def embedding(self, x: Data) -> Embedding:
+    def embedding(self, x: Numbers) -> Embedding:
         """The embedding of y at the one row `x`. The norm of a difference of two is their MMD."""
-        if hasattr(x, "infer_objects") and x.ndim == 1 and x.index.inferred_type == "string":
-            x = x.to_frame().T.infer_objects()  # a row of a pandas table keeps its names
-        points = self._points(np.array([x]) if np.ndim(x) == 1 else x)
+        row: Any = x
+        if is_pandas_like_series(x) and row.index.inferred_type == "string":
+            row = row.to_frame().T.infer_objects()  # a row of a pandas table keeps its names
+        points = self._points(np.array([row]) if np.ndim(row) == 1 else row)
         if len(points) > 1:
             raise ValueError(f"x has {len(points):,} rows; call embedding once for each")
         (weights,) = self._weighting.weights(points)
@@ -193,7 +199,7 @@ class ConditionalEmbedding(RowRegressor):
             self._paths[jointly] = Paths(self._weighting, targets)
         return self._paths[jointly]
 
-    def _output_features(self, data: Training) -> Floats:
+    def _output_features(self, data: TrainingRows) -> Floats:
         """Centred coordinates of each y's embedding: the loss is the squared error in these."""
         y, kernel = data.y, self.output_kernel_
         if self.output_kernel is None:

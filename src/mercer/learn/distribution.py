@@ -1,4 +1,4 @@
-"""Regression and classification where each input is a bag of rows."""
+"""Regression and classification where each input is a bag of rows (Szabó et al., 2016)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from mercer.embedding.bags import Bags, as_bags
-from mercer.embedding.ridge import RidgeFit, as_choice, fit_ridge
+from mercer.embedding.bags import Bags, BagsLike, as_bags
+from mercer.embedding.ridge import RidgeFit, as_grid, fit_ridge
 from mercer.embedding.smoother import Smoother
 from mercer.engine.reductions import matrix
-from mercer.inputs import Data, Floats
+from mercer.inputs import Floats, Labels, Numbers
 from mercer.kernels.bandwidth import median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 from mercer.kernels.distances import central_row
@@ -30,19 +30,18 @@ from mercer.learn.base import (
     as_ridge,
     as_targets,
     as_weights,
-    check_length,
+    check_one_each,
+    fit_generator,
     fitted_kernel,
-    generator,
     landmark_count,
 )
-from mercer.learn.scaling import Scaling, near_range
-from mercer.learn.training import spreads
-from mercer.learn.tuning import enough_landmarks
+from mercer.learn.scaling import Scaling, near_range, target_units
+from mercer.learn.training import enough_landmarks
 
 EXACT_ROWS, EXACT_BAGS, TUNING_BAGS = 2048, 2048, 768
 INNER_WIDTHS, CENTRED_WIDTHS, OUTER_WIDTHS = (1.0, 0.5, 0.25, 2.0), (2.0, 0.7), (4.0, 1.0)
 """The bandwidths that are tried, in units of the median distance."""
-REACHES = (0.0, 1.0)
+MEAN_WEIGHTS = (0.0, 1.0)
 """How far apart centred bags' means are set, in units of the distance between their shapes."""
 
 
@@ -65,13 +64,13 @@ class BagRidge(BagEstimator):
         self.random_state = random_state
 
     def _fit_scores(self, bags: Bags, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Fit; return some bags' vectors, targets and weights."""
-        rng, ridge = generator(self.random_state), as_ridge(self.ridge)
+        """Fit, and return the vectors, targets and weights of the bags that tuned it."""
+        rng, ridge = fit_generator(self.random_state), as_ridge(self.ridge)
         order = rng.permutation(np.flatnonzero(weights))
         bags, y, weights = bags.take(order), y[order], weights[order]
         self._note_columns(bags.rows, bags.columns)
         few = slice(TUNING_BAGS)
-        some, ridges = bags.take(np.arange(len(bags))[few]), as_choice(ridge)
+        some, ridges = bags.take(np.arange(len(bags))[few]), as_grid(ridge)
 
         def tried(trial: _Trial) -> RidgeFit:
             return fit_ridge(trial.outer, trial.vectors, y[few], ridge=ridges, weights=weights[few])
@@ -95,9 +94,8 @@ class BagRidge(BagEstimator):
         self._limits = near_range(y) if is_default else np.array([-np.inf, np.inf])
         return vectors[few], y[few], weights[few]
 
-    def _scores(self, bags: Data) -> Floats:
-        given = self._new_bags(bags)
-        scaled, means = self._view(given)
+    def _scores(self, bags: BagsLike) -> Floats:
+        scaled, means = self._viewed(bags)
         vectors = np.hstack([self._map(scaled), self._reach * means]) - self._origin
         return np.asarray(np.clip(self._fit(vectors), *self._limits))
 
@@ -116,15 +114,13 @@ class BagRidge(BagEstimator):
             reaches = [0.0]
             if view.of_means:
                 unit = median_distance(embedded) / median_distance(means)
-                reaches = [unit * reach for reach in REACHES]
+                reaches = [unit * reach for reach in MEAN_WEIGHTS]
             for reach in reaches:
                 linear = _Trial(view, inner, bag_map, embedded, means, reach, Linear())
                 if self.outer_kernel is None:
                     yield linear
-                for outer in _kernels(
-                    self.outer_kernel, "outer_kernel", linear.joined, OUTER_WIDTHS
-                ):
-                    yield replace(linear, outer=outer)
+                outers = _kernels(self.outer_kernel, "outer_kernel", linear.joined, OUTER_WIDTHS)
+                yield from (replace(linear, outer=outer) for outer in outers)
 
     def _embed(self, kernel: Kernel, bags: Bags, rng: np.random.Generator) -> tuple[BagMap, Floats]:
         rows = len(bags.rows)
@@ -202,16 +198,16 @@ class DistributionRegressor(MultiOutputMixin, RegressorMixin, BagRidge):  # type
     array([2.])
     """
 
-    def fit(self, bags: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, bags: BagsLike, y: Numbers, sample_weight: Numbers | None = None) -> Self:
         """Fit to a list of arrays or tables, with one target or one row of targets for each."""
         given = as_bags(bags)
         targets, self._shape = as_targets(y, len(given))
         weights = as_weights(sample_weight, len(given))
-        self._units = spreads(targets[weights > 0])
+        self._units = target_units(targets[weights > 0])
         self._fit_scores(given, targets / self._units, weights)
         return self
 
-    def predict(self, bags: Data) -> Floats:
+    def predict(self, bags: BagsLike) -> Floats:
         """The prediction for each bag."""
         return (self._scores(bags) * self._units).reshape(-1, *self._shape)
 
@@ -232,10 +228,10 @@ class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
     array(['coin'], dtype='<U4')
     """
 
-    def fit(self, bags: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, bags: BagsLike, y: Labels, sample_weight: Numbers | None = None) -> Self:
         """Fit to a list of arrays or tables, with one label for each."""
         given, labels = as_bags(bags), column_or_1d(y, warn=True)
-        check_length(labels, "y", len(given))
+        check_one_each(labels, "y", len(given))
         if blank := [at for at, label in enumerate(labels) if label is None or label != label]:
             raise ValueError(
                 f"y has no label at row {blank[0]}; drop that bag or fill the label in"
@@ -250,7 +246,7 @@ class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
         vectors, truth, weights = self._fit_scores(given, indicators, weights)
         smoother = Smoother.from_gram(matrix(self.outer_kernel_, vectors), weights)
         scores = truth - smoother.held_out(truth, self.ridge_)
-        # Platt's softened labels keep the sharpness finite when the classes separate.
+        # Softened labels (Platt, 1999) keep the sharpness finite when the classes separate.
         soft = (truth * len(truth) + self._prior) / (len(truth) + 1)
 
         def loss(log_sharpness: float) -> float:
@@ -260,16 +256,16 @@ class DistributionClassifier(ClassifierMixin, BagRidge):  # type: ignore[misc]
         self._sharpness = np.exp(minimize_scalar(loss, bounds=(-3, 5), method="bounded").x)
         return self
 
-    def decision_function(self, bags: Data) -> Floats:
+    def decision_function(self, bags: BagsLike) -> Floats:
         """Log odds of `classes_[1]` for each bag; with more than two classes, a logit for each."""
         logits = self._logits(self._scores(bags), self._sharpness)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def predict_proba(self, bags: Data) -> Floats:
+    def predict_proba(self, bags: BagsLike) -> Floats:
         """The probability of each of `classes_`, for each bag."""
         return np.asarray(softmax(self._logits(self._scores(bags), self._sharpness), axis=1))
 
-    def predict(self, bags: Data) -> NDArray[Any]:
+    def predict(self, bags: BagsLike) -> NDArray[Any]:
         """The most probable class of each bag."""
         likeliest = self.predict_proba(bags).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])

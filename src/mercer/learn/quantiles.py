@@ -11,14 +11,21 @@ from mercer.learn.scaling import Scaling
 from mercer.learn.training import run_starts
 from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
 
-MOST_CELLS, CACHED_SUMS = 2048, 1 << 15
+MOST_CELLS = 2048
+CACHED_SUMS = 1 << 15
+"""How many running sums are worked on at once, to stay in the processor's cache."""
+# Coverage is measured on so many rows, and shrunk towards the nominal level by a prior of so many.
 CALIBRATION_ROWS, PRIOR_ROWS = 2048, 30
-WILDEST_SUM = 64.0
+LARGEST_SUM = 64.0
+"""Running sums, which should lie between 0 and 1, are clipped here to keep the points' apart."""
 LEVELS = np.linspace(0, 1, 201)
 
 
 class Paths:
-    """A calibrated `Path` through each of several targets. They share the work on the weights."""
+    """A calibrated `Path` through each of several targets. They share the work on the weights.
+
+    A `ConditionalEmbedding` keeps these once it has given a quantile, so pickles name both classes.
+    """
 
     def __init__(self, weighting: Weighting, targets: Sequence[Floats]) -> None:
         self.weighting = weighting
@@ -86,8 +93,8 @@ class Path:
         # A row is spread evenly over its cell, which is what ties need.
         under = np.clip((LEVELS[1:-1, None] - low) / np.maximum(high - low, 1e-12), 0, 1)
         observed = np.average(under, axis=1, weights=self.shares[:count])
-        steadied = (count * observed + PRIOR_ROWS * LEVELS[1:-1]) / (count + PRIOR_ROWS)
-        return np.concatenate([[0.0], steadied, [1.0]])
+        shrunk = (count * observed + PRIOR_ROWS * LEVELS[1:-1]) / (count + PRIOR_ROWS)
+        return np.concatenate([[0.0], shrunk, [1.0]])
 
     def _masses(self, compact: Floats) -> Floats:
         """The sum of β over each cell, points × cells."""
@@ -101,8 +108,8 @@ class Path:
         sums = masses.cumsum(axis=1)
         sums += (1 - sums[:, -1:]) * self.at_edges[1:]
         # Each point's sums lie above the last one's, so that one regression does all.
-        lifts = 2 * WILDEST_SUM * np.arange(len(sums))[:, None]
-        sums.clip(-WILDEST_SUM, WILDEST_SUM, out=sums)
+        lifts = 2 * LARGEST_SUM * np.arange(len(sums))[:, None]
+        sums.clip(-LARGEST_SUM, LARGEST_SUM, out=sums)
         sums += lifts
         shares = np.empty((len(sums), len(self.edges)))
         np.subtract(isotonic_regression(sums.ravel()).x.reshape(sums.shape), lifts, shares[:, 1:])

@@ -9,7 +9,7 @@ from mercer.inputs import Floats, Integers
 from mercer.kernels.distances import spaced
 
 SAMPLE_ROWS = 8192
-LONG_TAIL = 12
+HEAVY_TAIL = 12
 """In median absolute deviations. A Gaussian column reaches about 6."""
 
 
@@ -17,8 +17,8 @@ LONG_TAIL = 12
 class Scaling:
     """Rows held between `low` and `high`, less `centre`, times `scales`.
 
-    The columns `tamed` first become knee · asinh(value / knee), a logarithm far from the centre.
-    Without a centre, rows stay as they are.
+    The heavy-tailed columns, `tamed`, first become knee · asinh(value / knee), which is a
+    logarithm far from the centre. Without a centre, rows stay as they are.
     """
 
     centre: Floats | None = None
@@ -30,9 +30,9 @@ class Scaling:
 
     @classmethod
     def standard(cls, rows: Floats) -> Self:
-        """Spread 1, whatever a few outliers do. A constant column becomes 0.
+        """Spread 1, once each tail's last 2% is winsorised. A constant column becomes 0.
 
-        New rows are held near the range of these, so that a wild one gets a tame prediction.
+        New rows are held near the range of these, so that an outlier gets a bounded prediction.
         """
         few = np.sort(spaced(rows, SAMPLE_ROWS).astype(np.float64), axis=0)
         centre, tail = few[len(few) // 2], -(-len(few) // 50) * (len(few) > 4)
@@ -41,12 +41,12 @@ class Scaling:
         varies = spread > np.maximum(4 * np.finfo(float).eps * np.abs(centre), 1e-300)
         return cls(centre, varies / np.where(varies, spread, 1), *near_range(rows))
 
-    def taming(self, rows: Floats) -> Self | None:
-        """The standard scaling with long tails drawn in, or None if no column has one."""
+    def with_asinh(self, rows: Floats) -> Self | None:
+        """The standard scaling with heavy tails compressed, or None if no column has one."""
         few = spaced(rows, SAMPLE_ROWS)
         gaps = np.abs(few - np.asarray(self.centre))
         knees = np.median(gaps, axis=0)
-        tamed = np.flatnonzero((knees > 0) & (gaps.max(axis=0) > LONG_TAIL * knees))
+        tamed = np.flatnonzero((knees > 0) & (gaps.max(axis=0) > HEAVY_TAIL * knees))
         if len(tamed) == 0:
             return None
         bent = replace(self, scales=1.0, tamed=tamed, knees=knees[tamed])
@@ -72,6 +72,12 @@ def deviations(rows: Floats) -> Floats:
     gaps = rows - rows[0]
     largest = np.abs(gaps).max(axis=0)
     return np.asarray((gaps / np.where(largest > 0, largest, 1)).std(axis=0) * largest)
+
+
+def target_units(y: Floats) -> Floats:
+    """Each column's standard deviation; if it is constant, its size or else 1."""
+    spread = deviations(y)
+    return np.where(spread > 0, spread, np.abs(y[0]) + (y[0] == 0))
 
 
 def near_range(rows: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from mercer.embedding.ridge import RidgeFit
 from mercer.engine.reductions import group_sums, matrix, product
 from mercer.inputs import Floats, Integers
-from mercer.learn.training import spreads
+from mercer.learn.scaling import target_units
 
 BLOCK_POINTS = 1024
 
@@ -51,7 +51,7 @@ class Weighting:
 
     def regression(self, values: Floats) -> RidgeFit:
         """The function that sums `values` under β, once that is corrected to sum to 1."""
-        mean, units = self.shares @ values, spreads(values)
+        mean, units = self.shares @ values, target_units(values)
         right: Floats = (values - mean) / units
         if not self.exact:
             right = product(self.fit.kernel, self.fit.centres, self.x, right * self.shares[:, None])

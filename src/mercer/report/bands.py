@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.axes import Axes
 
-from mercer.inputs import Data, Floats
+from mercer.inputs import Floats
 from mercer.kernels.distances import spaced
 from mercer.report.plots import DRAWN_ROWS, FIRST, as_label, axes
 
 
 def plot_bands(
-    quantile: Callable[[Data, Data], Floats],
+    quantile: Callable[[Floats, list[float]], Floats],
     x: Floats,
     y: Floats,
     names: tuple[str, str],
