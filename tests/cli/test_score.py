@@ -56,6 +56,20 @@ def test_statistics_written_by_the_features_command_give_the_same_fid(capsys):
     assert main(["score", "real.npz", "poor.npz"]) == 0
 
 
+def test_notes_say_what_is_unchecked_or_untested(capsys, rng):
+    np.save("bare.npy", rng.normal(size=(6, 4)))
+    mercer.FeatureStatistics(rng.normal(size=(50, 4))).save("poor.npz")
+    assert as_json(capsys, "real.npy", "good.npy", "poor.npy")["notes"] == []
+    assert as_json(capsys, "bare.npy", "bare.npy", "--only", "kid")["notes"] == []
+    assert as_json(capsys, "real.npy", "bare.npy", "poor.npz")["notes"] == [
+        "poor.npz does not record its model, so that is unchecked",
+        "bare.npy does not record its model, so that is unchecked",
+        "FID's bias stays unless rows outnumber features twice over; go by KID or CMMD",
+        "statistics are taken as exact, and serve only FID",
+        "to test which is closer, give at least 4 rows of each input",
+    ]
+
+
 def test_a_name_cannot_command_the_terminal(capsys):
     Features(np.eye(4), "", Model("\x1b[2J", "image", "ab")).save("odd.npy")
     assert main(["score", "odd.npy", "real.npy"]) == 0
@@ -68,6 +82,9 @@ def test_a_name_cannot_command_the_terminal(capsys):
         ("score real.npy other.npy", "different models"),
         ("score real.npy nan.npy", "nan.npy has a missing value"),
         ("score real.npy absent", "no file or folder at absent"),
+        ("score real.npy absent.npy", "there is no file 'absent.npy'"),
+        ("score absent.npz real.npy", "there is no file 'absent.npz'"),
+        ("features absent.npy -o new.npy", "there is no file 'absent.npy'"),
         ("features real.npy -o real.npy", "is the input"),
         ("features real.npy -o real.txt", "must end in .npy"),
         ("features real.npy", "features.npy exists"),

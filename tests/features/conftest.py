@@ -5,7 +5,7 @@ from PIL import Image
 from mercer.features import loading
 from mercer.features.files import Model
 from mercer.features.images import decode_image
-from mercer.features.models import Checkpoint
+from mercer.features.models import ModelFiles
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +40,8 @@ def embedded(monkeypatch):
             return np.stack(items)
 
     def find_model(name, kind, weights):
-        return Checkpoint(Model(name, kind, name.encode().hex()), None)
+        return ModelFiles(Model(name, kind, name.encode().hex()), None)
 
     monkeypatch.setattr(loading, "find_model", find_model)
-    monkeypatch.setattr(loading, "_load_encoder", lambda checkpoint: MeanColour())
+    monkeypatch.setattr(loading, "_load_encoder", lambda files: MeanColour())
     return names

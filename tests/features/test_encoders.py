@@ -11,8 +11,8 @@ from pytorch_fid import fid_score, inception
 from torch_fidelity import feature_extractor_inceptionv3 as fidelity
 
 import mercer
+from mercer import load_features
 from mercer.cli import main
-from mercer.features import load_features
 from mercer.features.models import find_model
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from mercer.features import Features, Model, files, load_features, load_matching
+from mercer import load_features
+from mercer.features import Features, Model, files, load_matching
 
 MODEL = Model("some/model", "text", "ab12")
 VALUES = np.arange(6, dtype=np.float32).reshape(3, 2)

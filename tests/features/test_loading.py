@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mercer.features import load_features, load_matching
+from mercer import load_features
+from mercer.features import load_matching
 
 
 def test_only_a_changed_image_is_embedded_again(pictures, embedded):

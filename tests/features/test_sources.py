@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mercer.features import Features, Model
-from mercer.features.sources import is_feature_source, open_source
+from mercer.features.sources import is_feature_source, open_corpus
 
 TEXTS = ("The café opened at nine, as usual.", "Nobody came before the rain had stopped.")
 
@@ -13,7 +13,7 @@ def test_images_are_found_in_subfolders_and_other_files_are_noted(pictures):
     (pictures / "more" / "loop").symlink_to(pictures)
     (pictures / "._1.png").touch()
     (pictures / "labels.csv").touch()
-    source = open_source(pictures)
+    source = open_corpus(pictures)
     assert source.labels == ("1.png", "2.png", "3.png", "more/A.PNG")
     assert "labels.csv" in source.notes[0]
 
@@ -23,19 +23,19 @@ def test_images_are_found_in_subfolders_and_other_files_are_noted(pictures):
 def test_texts_are_the_same_however_the_file_was_saved(tmp_path, encoding, newline):
     path = tmp_path / "texts.TXT"
     path.write_bytes(newline.join(TEXTS).encode(encoding))
-    assert open_source(path).labels == TEXTS
+    assert open_corpus(path).labels == TEXTS
     assert is_feature_source(path)
 
 
 def test_a_poor_generators_gibberish_is_still_read_as_utf8(rng, tmp_path):
     gibberish = "".join(map(chr, rng.integers(200, 1200, size=500)))
     (tmp_path / "texts.txt").write_text(gibberish, "utf-8")
-    assert open_source(tmp_path / "texts.txt").labels == (gibberish,)
+    assert open_corpus(tmp_path / "texts.txt").labels == (gibberish,)
 
 
 def test_a_stray_nul_does_not_change_the_encoding(tmp_path):
     (tmp_path / "texts.txt").write_text(f"{TEXTS[0]}\0\n{TEXTS[1]}\n", "utf-8")
-    assert open_source(tmp_path / "texts.txt").labels[1] == TEXTS[1]
+    assert open_corpus(tmp_path / "texts.txt").labels[1] == TEXTS[1]
 
 
 def test_a_late_bad_byte_does_not_garble_the_other_texts(tmp_path):
@@ -43,13 +43,13 @@ def test_a_late_bad_byte_does_not_garble_the_other_texts(tmp_path):
         "Ça va très bien.\n".encode() * 70_000 + b"\xe9 a\n"
     )
     with pytest.raises(ValueError, match="mixes encodings"):
-        open_source(path)
+        open_corpus(path)
 
 
 def test_json_lines_hold_texts_of_several_lines(tmp_path):
     path = tmp_path / "texts.jsonl"
     path.write_text('"a\\nb"\n\n{"text": "c", "id": 1}\n')
-    assert open_source(path).labels == ("a\nb", "c")
+    assert open_corpus(path).labels == ("a\nb", "c")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_json_lines_hold_texts_of_several_lines(tmp_path):
 def test_a_file_without_texts_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(ValueError, match=message):
-        open_source(tmp_path / name)
+        open_corpus(tmp_path / name)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", "   ", ", "])
@@ -104,4 +104,4 @@ def test_json_lines_are_texts_unless_they_have_more_fields(tmp_path, line, expec
 def test_features_saved_as_text_are_not_embedded_as_prose(tmp_path):
     (tmp_path / "a.txt").write_text("1.5e-01 -2.0e+00\n3,4\n")
     with pytest.raises(ValueError, match="holds numbers"):
-        open_source(tmp_path / "a.txt")
+        open_corpus(tmp_path / "a.txt")

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchmetrics.image import FrechetInceptionDistance
 
-from mercer import FeatureStatistics, fid
+from mercer import FeatureStatistics, cmmd, fid, kid
 from mercer.features import Features, Model
-from mercer.scores import frechet
 
 
 def textbook(a, b):
@@ -26,7 +25,7 @@ def test_means_0_and_1_with_variances_1_and_4_give_2():
 
 @pytest.mark.parametrize("largest_svd", [0, 512])
 def test_value_equals_torchmetrics(rng, monkeypatch, largest_svd):
-    monkeypatch.setattr(frechet, "LARGEST_SVD", largest_svd)
+    monkeypatch.setattr("mercer.scores.fid.LARGEST_SVD", largest_svd)
     mixing = rng.normal(size=(64, 64)) / np.arange(1, 65)[:, None]
     a, b = (np.maximum(rng.normal(size=(count, 64)) @ mixing, 0) for count in (1500, 400))
     identity = torch.nn.Identity()
@@ -125,10 +124,17 @@ def test_bad_input_is_refused(a, b, message):
 @pytest.mark.parametrize("unit", [1e-25, 1, 1e25])
 @pytest.mark.parametrize("collinear", [0, 1e-2, 1e-4, 1])
 def test_float32_features_give_float64s_value(rng, collinear, unit, monkeypatch):
-    monkeypatch.setattr(frechet, "SINGLE_FROM", 0)
+    monkeypatch.setattr("mercer.scores.fid.SINGLE_FROM", 0)
     mixing = rng.normal(size=(256, 256)) / np.arange(1, 257)[:, None] ** 0.7
     a, b = (np.maximum(rng.normal(size=(count, 256)) @ mixing, 0) + 100 for count in (2500, 700))
     a[:, 9] = a[:, 8] + collinear * (a[:, 9] - a[:, 8])
     a, b = ((rows * unit).astype(np.float32) for rows in (a, b))
     assert fid(a, b).value == pytest.approx(fid(a.astype(float), b.astype(float)).value, rel=1e-6)
     assert fid(a, a).value < 1e-9 * fid(a, b).value
+
+
+@pytest.mark.parametrize("score", [fid, kid, cmmd])
+@pytest.mark.parametrize("name", ["absent.npy", "absent.npz"])
+def test_a_missing_file_is_named(tmp_path, score, name):
+    with pytest.raises(FileNotFoundError, match=f"^there is no file '.*{name}'$"):
+        score(tmp_path / name, np.eye(4))

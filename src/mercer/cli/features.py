@@ -54,14 +54,13 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mercer.features import load_features
-    from mercer.scores.score import is_statistics_file
-    from mercer.scores.statistics import FeatureStatistics
+    from mercer.report.scores import notes_on_saving
+    from mercer.scores.score import save_sample
 
     output = _output(arguments)
     features = load_features(arguments.input, **model_options(arguments))
-    (FeatureStatistics(features) if is_statistics_file(output) else features).save(output)
-    origin = f" from {features.model.name}" if features.model else ""
-    print_notes([*features.notes, f"wrote {output}: {len(features):,} rows of features{origin}"])
+    save_sample(features, output)
+    print_notes(notes_on_saving(features, output))
     return 0
 
 

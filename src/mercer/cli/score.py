@@ -27,11 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.report.scores import as_json, as_text
+    from mercer.report.scores import as_json, as_text, notes_on
     from mercer.scores.card import scorecard
 
     paths = [arguments.real, arguments.a, *filter(None, [arguments.b])]
     card = scorecard(paths, arguments.only or NAMES, arguments.seed, **model_options(arguments))
-    print_notes(card.notes)
+    print_notes(notes_on(card))
     print(json.dumps(as_json(card), indent=2, allow_nan=False) if arguments.json else as_text(card))
     return 0

@@ -1,11 +1,13 @@
 """Pretrained networks. No code from a model's folder or weights file is ever run."""
 
 import io
+import logging
 import pickle
 import textwrap
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,26 @@ import torch
 
 from mercer.features.files import Kind
 from mercer.features.images import decode_image
-from mercer.features.models import INCEPTION, PYTORCH_FID, Checkpoint
-from mercer.features.modules import list_modules, read_settings
-from mercer.features.revisions import LONGEST_TEXT, projecting_class
+from mercer.features.models import (
+    INCEPTION,
+    LONGEST_TEXT,
+    PYTORCH_FID,
+    ModelFiles,
+    list_modules,
+    projecting_class,
+    read_settings,
+)
 from mercer.inputs import Floats
 
 LOCAL_AND_INERT: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# PyTorch's precision settings. Each inherits from those before it, unless it has its own value.
+PRECISIONS = [("generic", "all")] + [
+    (backend, operation)
+    for backend in ("cuda", "mkldnn")
+    for operation in ("all", "matmul", "conv", "rnn")
+]
+# Most of the settings belong to the process, so only one thread at a time may set and restore them.
+_lock = threading.RLock()
 
 
 class Encoder(ABC):
@@ -116,9 +132,8 @@ class VisionModel(ImageEncoder):
         if hasattr(self.network, "get_image_features"):
             return _projected(self.network.get_image_features(pixel_values=pixels))
         output = self.network(pixel_values=pixels)
-        pooled = output.get(
-            "image_embeds", output.get("pooler_output") if self.has_pooler else None
-        )
+        pooled = output.get("pooler_output") if self.has_pooler else None
+        pooled = output.get("image_embeds", pooled)
         return torch.flatten(output.last_hidden_state[:, 0] if pooled is None else pooled, 1)
 
 
@@ -132,9 +147,9 @@ class TextModel(Encoder):
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, **LOCAL_AND_INERT)
         _pad_on_the_right(self.tokenizer)
         network, _ = _load_network(folder)
+        settings = read_settings(folder / "sentence_bert_config.json")
         self.longest = min(
-            read_settings(folder / "sentence_bert_config.json").get("max_seq_length")
-            or LONGEST_TEXT,
+            settings.get("max_seq_length") or LONGEST_TEXT,
             getattr(network.config.get_text_config(), "max_position_embeddings", LONGEST_TEXT),
             self.tokenizer.model_max_length,
         )
@@ -194,9 +209,9 @@ class SentenceModel(Encoder):
         return torch.as_tensor(self.network.encode(items, batch_size=len(items), **options))
 
 
-def load_encoder(checkpoint: Checkpoint) -> Encoder:
-    """The network of `checkpoint`, on a GPU if there is one."""
-    model, path = checkpoint.model, checkpoint.path
+def load_encoder(files: ModelFiles) -> Encoder:
+    """The network of `files`, on a GPU if there is one."""
+    model, path = files.model, files.path
     if path.is_file():
         return PytorchFidInception(path) if model.name == PYTORCH_FID else Inception(path)
     from safetensors import SafetensorError
@@ -219,9 +234,8 @@ def _load_network(folder: Path, architecture: Any = None) -> tuple[Any, bool]:
     import transformers
 
     # AutoModel would drop a projection.
-    projecting = projecting_class(read_settings(folder / "config.json").get("architectures"))
-    architecture = architecture or getattr(transformers, projecting or "", transformers.AutoModel)
-    network, loading = architecture.from_pretrained(
+    default = getattr(transformers, projecting_class(folder) or "", transformers.AutoModel)
+    network, loading = (architecture or default).from_pretrained(
         folder, weights_only=True, output_loading_info=True, **LOCAL_AND_INERT
     )
     if untrained := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
@@ -243,16 +257,50 @@ def _projected(output: Any) -> torch.Tensor:
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
     """Hold back the report on unused and missing weights, which `_load_network` reads itself."""
-    import transformers
+    from transformers.utils.logging import set_tqdm_hook
 
-    logging: Any = transformers.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if bars:
-        logging.disable_progress_bar()
+    # `disable_progress_bar` would also clear huggingface_hub's settings, with no way to undo it.
+    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    logger = logging.getLogger("transformers")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
+        logger.setLevel(level)
+        set_tqdm_hook(hook)
+
+
+@contextmanager
+def plain_float32() -> Iterator[None]:
+    """A block in which new tensors are float32 on the CPU, and no product is rounded below that.
+
+    The caller's settings and random state are as they were afterwards.
+    """
+    with _lock, ExitStack() as undo:
+        undo.callback(torch.set_rng_state, torch.get_rng_state())
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if not torch.empty(0).is_cpu:  # only then, as this slows every operation
+            undo.enter_context(torch.device("cpu"))
+        for device in "cpu", "cuda":
+            undo.enter_context(torch.autocast(device, enabled=False))
+        undo.enter_context(torch.inference_mode(False))
+        undo.enter_context(torch.no_grad())
+        _use_full_precision(undo)
+        yield
+
+
+def _use_full_precision(undo: ExitStack) -> None:
+    """Convolutions in TF32, the default on a GPU, would make a score depend on the machine."""
+    if not hasattr(torch.backends, "fp32_precision"):  # before PyTorch 2.9
+        undo.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        return
+    # A value that outlasts its parents' change is its own, so restoring it breaks no inheritance.
+    # The public properties will not do: mkldnn's sets the generic value.
+    for place in PRECISIONS:
+        if (precision := torch._C._get_fp32_precision_getter(*place)) != "ieee":
+            undo.callback(torch._C._set_fp32_precision_setter, *place, precision)
+            torch._C._set_fp32_precision_setter(*place, "ieee")

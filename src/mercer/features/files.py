@@ -6,10 +6,12 @@ the first and stops, and whatever rewrites the file drops the record, so it cann
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -60,41 +62,48 @@ class Features:
 
     def save(self, path: Location) -> None:
         """Write a `.npy` file that NumPy loads and that records the model and the labels."""
-        record = {
-            "format_version": FORMAT_VERSION,
-            "model": self.model and asdict(self.model),
-            "labels": self.labels,
-        }
+        record = dump_record(model=self.model, labels=self.labels)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.save(file, self.values)
-            np.save(file, np.frombuffer(json.dumps(record).encode(), np.uint8))
+            np.save(file, np.frombuffer(record.encode(), np.uint8))
 
 
 def read_features(path: Path) -> Features:
     """A `.npy` file, mapped and not read, with its record if it has one."""
-    try:
+    with reading(path, "features", "one array of numbers, as numpy.save and mercer features write"):
         values = np.lib.format.open_memmap(path, mode="r")
         with path.open("rb") as file:
             file.seek(values.offset + values.nbytes)
-            second = np.lib.format.read_array(file) if file.peek(1) else None
-        if second is None:
-            return Features(np.asarray(values), str(path))
-        record = json.loads(second.tobytes())
-        check_version(record["format_version"])
-        model = record["model"] and Model(**record["model"])
+            if not file.peek(1):
+                return Features(np.asarray(values), str(path))
+            model, record = parse_record(np.lib.format.read_array(file).tobytes())
         labels = record["labels"] and tuple(record["labels"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"cannot read {path} as features ({error}); it must hold one array of numbers, "
-            "as numpy.save and mercer features write"
-        ) from error
     return Features(np.asarray(values), str(path), model, labels)
 
 
-def check_version(version: int) -> None:
-    """Refuse a file from a later Mercer."""
-    if version != FORMAT_VERSION:
+@contextmanager
+def reading(path: Location, kind: str, contents: str) -> Iterator[None]:
+    """A block whose errors name the file, and the `contents` that one of its `kind` has."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileNotFoundError(f"there is no file {str(path)!r}") from None
+    except (BadZipFile, KeyError, TypeError, ValueError) as error:
+        message = f"cannot read {path} as {kind} ({error}); it must hold {contents}"
+        raise ValueError(message) from error
+
+
+def dump_record(**facts: object) -> str:
+    """The JSON that a file of features or statistics carries. One of the `facts` is its model."""
+    return json.dumps({"format_version": FORMAT_VERSION} | facts, default=asdict)
+
+
+def parse_record(text: str | bytes) -> tuple[Model | None, dict[str, Any]]:
+    """The model in what `dump_record` wrote, and all the facts."""
+    record = json.loads(text)
+    if (version := record["format_version"]) != FORMAT_VERSION:
         raise ValueError(f"its format version is {version}, not {FORMAT_VERSION}: upgrade Mercer")
+    return record["model"] and Model(**record["model"]), record
 
 
 def common_model(models: Mapping[str, Model | None]) -> Model | None:

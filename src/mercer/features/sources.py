@@ -22,7 +22,7 @@ ONLY_NUMBERS = re.compile(r"[-+.,;\d\seE]+")
 
 
 @dataclass(frozen=True)
-class Source:
+class Corpus:
     """The items at `path`: file names below it for images, and the texts themselves."""
 
     path: Path
@@ -37,7 +37,7 @@ class Source:
         return label.encode(errors="replace")
 
 
-def open_source(path: Path) -> Source:
+def open_corpus(path: Path) -> Corpus:
     """List a folder's images, or read a file's texts."""
     if path.is_dir():
         return _images(path)
@@ -68,7 +68,7 @@ def is_feature_source(location: Location) -> bool:
     return path.suffix.lower() == ".txt" and _is_prose(path)
 
 
-def _images(folder: Path) -> Source:
+def _images(folder: Path) -> Corpus:
     names = sorted(file.relative_to(folder) for file in _files(folder))
     images = tuple(name.as_posix() for name in names if _is_image(name))
     if not images:
@@ -76,7 +76,7 @@ def _images(folder: Path) -> Source:
     others = [name.as_posix() for name in names if not _is_image(name)]
     note = f"left out {len(others):,} file(s) in {folder} that are not named as images: "
     shown = ", ".join(others[:3]) + (", ..." if others[3:] else "")
-    return Source(folder, "image", images, (note + shown,) if others else ())
+    return Corpus(folder, "image", images, (note + shown,) if others else ())
 
 
 def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -94,7 +94,7 @@ def _is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def _texts(path: Path) -> Source:
+def _texts(path: Path) -> Corpus:
     try:
         lines = path.read_text(_head(path)[1]).lstrip("\ufeff").split("\n")
     except UnicodeError as error:
@@ -109,7 +109,7 @@ def _texts(path: Path) -> Source:
         raise ValueError(f"{path} has no texts; put one on each line")
     if not is_json and all(map(ONLY_NUMBERS.fullmatch, texts)):
         raise ValueError(f"{path} holds numbers, not texts; save features with numpy.save, as .npy")
-    return Source(path, "text", texts)
+    return Corpus(path, "text", texts)
 
 
 def _json_text(line: str, place: str) -> str:
@@ -141,7 +141,8 @@ def _is_prose(path: Path) -> bool:
 
 
 def _head(path: Path) -> tuple[str, str]:
-    # Imported late, as only text files need it.
+    """The start of a file's text, and its encoding."""
+    # Imported late: chardet is slow to load, and only text files need it.
     from mercer.readers.decoding import HEAD_BYTES, decode
 
     with path.open("rb") as file:

@@ -1,11 +1,12 @@
-"""A scorecard as terminal text and as JSON."""
+"""A scorecard as terminal text and as JSON, and the notes of the commands on features."""
 
 from dataclasses import asdict
 from typing import Any
 
+from mercer.features.files import Features, Location
 from mercer.report.text import printable
 from mercer.scores.card import Scorecard
-from mercer.scores.score import Score
+from mercer.scores.score import FEWEST_ROWS, Score
 
 FORMAT_VERSION = 1
 LEGEND = "A value is the score as usually published. An estimate corrects it for the sample sizes."
@@ -61,8 +62,30 @@ def as_json(card: Scorecard) -> dict[str, Any]:
         ],
         "floor": {"counts": card.floor[0].counts} | _by_name(card.floor) if card.floor else None,
         "relative": relative,
-        "notes": card.notes,
+        "notes": notes_on(card),
     }
+
+
+def notes_on(card: Scorecard) -> list[str]:
+    """What was left out or unchecked, and which figures to trust less."""
+    unchecked = card.unrecorded if card.model else []
+    notes = [*card.reading_notes]
+    notes += [f"{path} does not record its model, so that is unchecked" for path in unchecked]
+    if card.fid_keeps_bias:
+        notes.append(
+            "FID's bias stays unless rows outnumber features twice over; go by KID or CMMD"
+        )
+    if card.has_statistics:
+        notes.append("statistics are taken as exact, and serve only FID")
+    if len(card.scores) == 2 and card.relative is None:
+        notes.append(f"to test which is closer, give at least {FEWEST_ROWS} rows of each input")
+    return notes
+
+
+def notes_on_saving(features: Features, path: Location) -> list[str]:
+    """What was left out of `features`, and what was written to `path`."""
+    origin = f" from {features.model.name}" if features.model else ""
+    return [*features.notes, f"wrote {path}: {len(features):,} rows of features{origin}"]
 
 
 def _table(title: str, scores: list[Score]) -> list[str]:

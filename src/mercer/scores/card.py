@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mercer.features import Features, Model, load_matching
+from mercer.features import Model, load_matching
 from mercer.features.files import common_model
 from mercer.inference.relative import RelativeResult, relative_test
-from mercer.inputs import Floats, as_rows, check_same_width
+from mercer.inputs import as_rows, check_same_width
 from mercer.scores.fid import can_extrapolate, fid, random_halves
 from mercer.scores.mmd import cmmd, kid
 from mercer.scores.score import FEWEST_ROWS, Score, is_statistics_file
@@ -34,7 +33,13 @@ class Scorecard:
     scores: list[list[Score]]
     floor: list[Score]
     relative: RelativeResult | None
-    notes: list[str]
+    reading_notes: list[str]
+    unrecorded: list[str]
+    """The inputs that record no model."""
+    has_statistics: bool
+    """Whether an input is a mean and a covariance, and has no rows."""
+    fid_keeps_bias: bool
+    """Whether FID is scored on too few rows for its bias to be removed."""
 
     @property
     def closer(self) -> str | None:
@@ -48,7 +53,7 @@ def scorecard(
     paths: Sequence[str], wanted: Collection[str], seed: int, **options: Any
 ) -> Scorecard:
     """Score the later `paths` against the first. `options` are those of `load_features`."""
-    given = {path: FeatureStatistics.load(path) for path in paths if is_statistics_file(Path(path))}
+    given = {path: FeatureStatistics.load(path) for path in paths if is_statistics_file(path)}
     others = [path for path in paths if path not in given]
     beside = {path: statistics.model for path, statistics in given.items()}
     # Once before the long work, for the model that is asked for, and again for those recorded.
@@ -59,7 +64,7 @@ def scorecard(
     rows = {path: as_rows(features, path, minimum=2) for path, features in loaded.items()}
     shapes = rows | {path: statistics.mean[None] for path, statistics in given.items()}
     check_same_width(shapes)
-    samples: dict[str, Floats | FeatureStatistics] = {**rows, **given}
+    samples: dict[str, Any] = {**rows, **given}
     real, *generated = (samples[path] for path in paths)
 
     chosen = [SCORES[name] for name in SCORES if name in wanted and (name == "fid" or not given)]
@@ -70,15 +75,7 @@ def scorecard(
         halves = random_halves(rows[paths[0]], np.random.default_rng(seed))
         floor = [score(*halves) for score in chosen]
     testable = len(generated) == 2 and not given and min(map(len, rows.values())) >= FEWEST_ROWS
-    notes = _notes(loaded, models)
-    if fid in chosen and not all(can_extrapolate(*sample.shape) for sample in rows.values()):
-        notes.append(
-            "FID's bias stays unless rows outnumber features twice over; go by KID or CMMD"
-        )
-    if given:
-        notes.append("statistics are taken as exact, and serve only FID")
-    if len(generated) == 2 and not testable:
-        notes.append(f"to test which is closer, give at least {FEWEST_ROWS} rows of each input")
+    extrapolates = all(can_extrapolate(*sample.shape) for sample in rows.values())
     return Scorecard(
         names=list(paths),
         counts=[len(rows[path]) if path in rows else given[path].count for path in paths],
@@ -87,13 +84,8 @@ def scorecard(
         scores=[[score(real, sample) for score in chosen] for sample in generated],
         floor=floor,
         relative=relative_test(real, *generated) if testable else None,
-        notes=notes,
+        reading_notes=[note for features in loaded.values() for note in features.notes],
+        unrecorded=[path for path, model in models.items() if model is None],
+        has_statistics=bool(given),
+        fid_keeps_bias=fid in chosen and not extrapolates,
     )
-
-
-def _notes(loaded: dict[str, Features], models: dict[str, Model | None]) -> list[str]:
-    notes = [note for features in loaded.values() for note in features.notes]
-    if any(models.values()):
-        unchecked = (path for path, model in models.items() if model is None)
-        notes += [f"{path} does not record its model, so that is unchecked" for path in unchecked]
-    return notes

@@ -1,4 +1,4 @@
-"""KID and CMMD: the squared MMD under two fixed kernels."""
+"""KID (Bińkowski et al., 2018) and CMMD (Jayasumana et al., 2024): MMD² under fixed kernels."""
 
 from functools import partial
 from typing import Literal
@@ -8,20 +8,20 @@ import numpy as np
 from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import exact_mmd2
 from mercer.embedding.prepare import fit
-from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
+from mercer.inputs import Floats, as_number, as_samples, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel
 from mercer.kernels.distances import squared_norms
 from mercer.kernels.formulas import Gaussian, Polynomial, Radial
 from mercer.kernels.vocabulary import Array, Ops
-from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Score, open_samples
+from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Rows, Score, open_samples
 from mercer.scores.statistics import FeatureStatistics
 
 CMMD_BANDWIDTH = 10.0
 CMMD_SCALE = 1000.0
 
 
-def kid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
+def kid(a: Rows, b: Rows, *, confidence: float = 0.95) -> Score:
     """KID: the unbiased MMD² under k(x, y) = (x·y / features + 1)³, over all pairs of rows.
 
     Parameters
@@ -42,8 +42,8 @@ def kid(a: Data, b: Data, *, confidence: float = 0.95) -> Score:
 
 
 def cmmd(
-    a: Data,
-    b: Data,
+    a: Rows,
+    b: Rows,
     *,
     estimator: Literal["biased", "unbiased"] = "biased",
     confidence: float = 0.95,
@@ -67,7 +67,9 @@ def cmmd(
     """
     check_choice(estimator, "estimator", ("biased", "unbiased"))
     units, biased = [_unit_length(rows) for rows in _rows(a, b)], estimator == "biased"
-    kernel = (_Lowered if np.result_type(*units) == np.float32 else Gaussian)(CMMD_BANDWIDTH)
+    kernel = (_ShiftedGaussian if np.result_type(*units) == np.float32 else Gaussian)(
+        CMMD_BANDWIDTH
+    )
     return _score("CMMD", kernel, units, confidence, scale=CMMD_SCALE, biased=biased)
 
 
@@ -96,7 +98,7 @@ def _estimate(found: Estimates, scale: float, confidence: float) -> Estimate:
     return Estimate(*(scale * figure for figure in figures))
 
 
-def _rows(a: Data, b: Data) -> list[Floats]:
+def _rows(a: Rows, b: Rows) -> list[Floats]:
     opened = open_samples(a=a, b=b)
     for name, data in opened.items():
         if isinstance(data, FeatureStatistics):
@@ -115,7 +117,7 @@ def _unit_length(rows: Floats) -> Floats:
     return np.asarray(rows / np.sqrt(np.where(squares > 0, squares, 1))[:, None])
 
 
-class _Lowered(Radial):
+class _ShiftedGaussian(Radial):
     """A wide Gaussian less 0.99, which MMD ignores, by a series that is enough for float32.
 
     Between unit rows the Gaussian lies within 2% of 1, and would spend its digits on that 1.

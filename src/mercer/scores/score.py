@@ -1,19 +1,22 @@
-"""What a score returns, and the inputs that every score takes."""
+"""What every score returns, and what it takes: rows, statistics, or the files of either."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from mercer.embedding.influence import ConfidenceInterval
-from mercer.features.files import check_one_model, read_features
-from mercer.inputs import Data
+from mercer.features.files import Features, Location, check_one_model, read_features
+from mercer.inputs import Numbers
 from mercer.scores.statistics import FeatureStatistics
+
+Rows: TypeAlias = Numbers | Location
 
 # Halves of a sample each need a variance, and so does the variance of an MMD.
 FEWEST_ROWS = 4
+TOO_FEW_ROWS = f"an interval needs at least {FEWEST_ROWS} rows in each sample"
 
 
 class Estimate(NamedTuple):
@@ -75,22 +78,24 @@ class Score:
         return self._estimator()
 
 
-TOO_FEW_ROWS = f"an interval needs at least {FEWEST_ROWS} rows in each sample"
-
-
-def open_samples(**samples: Data) -> dict[str, Data]:
+def open_samples(**samples: Rows | FeatureStatistics) -> dict[str, Any]:
     """The samples, with paths read as features or statistics, refused if their models differ."""
     opened = {name: _open(data, name) for name, data in samples.items()}
     check_one_model(**opened)
     return opened
 
 
-def is_statistics_file(path: Path) -> bool:
+def save_sample(features: Features, path: Location) -> None:
+    """Write a file that `open_samples` reads: the features, or in a `.npz` their statistics."""
+    (FeatureStatistics(features) if is_statistics_file(path) else features).save(path)
+
+
+def is_statistics_file(path: Location) -> bool:
     """Whether `path` is named as a file of `mu` and `sigma`."""
-    return path.suffix.lower() == ".npz"
+    return Path(path).suffix.lower() == ".npz"
 
 
-def _open(data: Data, name: str) -> Data:
+def _open(data: object, name: str) -> object:
     if not isinstance(data, str | os.PathLike):
         return data
     path = Path(data)

@@ -1,29 +1,28 @@
 """The mean and covariance of features, gathered batch by batch in float64."""
 
 import copy
-import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 from scipy.linalg import blas
 
+from mercer.data.lazy import lazy_rows, sum_blocks
 from mercer.features.files import (
-    FORMAT_VERSION,
     Location,
     Model,
-    check_version,
     common_model,
+    dump_record,
     model_of,
+    parse_record,
+    reading,
 )
 from mercer.features.models import INCEPTION, PYTORCH_FID
 from mercer.inputs import (
-    Data,
     Floats,
     Names,
+    Numbers,
     as_rows,
     check_same_width,
     column_key,
@@ -37,7 +36,8 @@ class FeatureStatistics:
     """All that FID needs of a sample, in memory that does not grow with it.
 
     Each batch is centred on its own mean, and adds nm / (n + m) · δδᵀ for the gap δ between the
-    means, so that a large mean costs no precision. `a + b` pools two sets of statistics.
+    means, so that a large mean costs no precision (Chan, Golub and LeVeque, 1983). `a + b` pools
+    two sets of statistics.
 
     Attributes
     ----------
@@ -57,7 +57,7 @@ class FeatureStatistics:
     (array([1.]), array([[1.]]))
     """
 
-    def __init__(self, rows: Data = None) -> None:
+    def __init__(self, rows: Numbers | None = None) -> None:
         self.count: int | None = 0
         self.model: Model | None = None
         self.columns: Names = None
@@ -70,12 +70,10 @@ class FeatureStatistics:
     def __repr__(self) -> str:
         return f"FeatureStatistics(count={self.count}, features={len(self.mean)})"
 
-    def update(self, batch: Data) -> Self:
+    def update(self, batch: Numbers) -> Self:
         """Take in more rows. A 1-D batch is one column, so give a single row as `row[None]`."""
         columns = self.columns or column_names(batch)
         if is_dask(batch):
-            from mercer.scores.cluster import gather_statistics
-
             gathered = gather_statistics(batch, "batch", minimum=0, columns=columns)
             vars(self).update(vars(self + gathered))
         else:
@@ -122,9 +120,7 @@ class FeatureStatistics:
 
     def save(self, path: Location) -> None:
         """Write the `.npz` of `mu` and `sigma` that pytorch-fid reads, with the count and model."""
-        model = self.model and asdict(self.model)
-        facts = {"count": self.count, "model": model, "columns": self.columns}
-        record = json.dumps({"format_version": FORMAT_VERSION} | facts)
+        record = dump_record(count=self.count, model=self.model, columns=self.columns)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.savez(file, mu=self.mean, sigma=self.covariance, mercer=record)
 
@@ -133,21 +129,15 @@ class FeatureStatistics:
         """Read an `.npz` of `mu` and `sigma`, as `save` or pytorch-fid writes."""
         statistics = cls()
         statistics.count = None
-        try:
+        with reading(path, "statistics", "the arrays mu and sigma"):
             with Path(path).open("rb") as archive, np.lib.npyio.NpzFile(archive) as file:
                 mean = as_rows(file["mu"], "mu")
                 covariance = as_rows(np.atleast_2d(file["sigma"]), "sigma")
                 if "mercer" in file:
-                    record = json.loads(str(file["mercer"]))
-                    check_version(record["format_version"])
+                    statistics.model, record = parse_record(str(file["mercer"]))
                     statistics.count = record["count"]
-                    statistics.model = record["model"] and Model(**record["model"])
                     statistics.columns = record["columns"] and tuple(record["columns"])
             _check_covariance(covariance, mean.size)
-        except (BadZipFile, KeyError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"cannot read {path} as statistics ({error}); it must hold the arrays mu and sigma"
-            ) from error
         statistics.mean = mean.astype(np.float64).ravel()
         statistics._scatter = np.asfortranarray(np.tril(covariance), float) * statistics._degrees
         return statistics
@@ -184,13 +174,20 @@ class FeatureStatistics:
             self._scatter = blas.dsyrk(1.0, rows.T, 1.0, self._scatter, lower=1, overwrite_c=1)
 
 
+def gather_statistics(data: Any, name: str, *, minimum: int, columns: Names) -> FeatureStatistics:
+    """The statistics of a Dask collection: a set for each block, added up on the workers."""
+    rows = lazy_rows(data, name, minimum=minimum, columns=columns)
+    pooled = sum_blocks(lambda block: FeatureStatistics().add_checked(block), rows)
+    return pooled or FeatureStatistics()
+
+
 def chunks(rows: Floats) -> list[Floats]:
     """Parts of `rows`: long enough for BLAS's full speed, and in cache if they are narrow."""
     step = max(2000, (1 << 17) // rows.shape[1])
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-def common_columns(*samples: Data) -> Names:
+def common_columns(*samples: object) -> Names:
     """The column names of the statistics among `samples`, which must all have them in one order."""
     orders = [one.columns for one in samples if isinstance(one, FeatureStatistics) and one.columns]
     if len({tuple(map(column_key, names)) for names in orders}) > 1:
@@ -201,7 +198,7 @@ def common_columns(*samples: Data) -> Names:
     return next(iter(orders), None)
 
 
-def check_same_resizing(samples: Mapping[str, Data], model_names: Collection[str]) -> None:
+def check_same_resizing(samples: Mapping[str, object], model_names: Collection[str]) -> None:
     """Refuse statistics from another program beside the features of `inception`."""
     if INCEPTION not in model_names:
         return

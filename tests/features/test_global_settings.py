@@ -1,6 +1,9 @@
-"""Features do not depend on PyTorch's global settings, and leave them alone."""
+"""Features do not depend on the libraries' global settings, and leave them alone."""
 
 import json
+import logging
+import os
+import random
 from contextlib import contextmanager
 from functools import partial
 
@@ -8,13 +11,15 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
+from PIL import Image, ImageFile
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Dense, Transformer
 from sentence_transformers.sentence_transformer.modules import Pooling
 from torch import backends
 
-from mercer.features import load_features
-from mercer.features.torch_settings import plain_float32
+from mercer import load_features
+from mercer.features.encoders import plain_float32
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 OPERATIONS = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
@@ -105,3 +110,20 @@ def test_no_backend_rounds_and_an_error_restores_the_settings(name):
         with plain_float32():
             assert set(precisions()) == {"ieee"}
         assert state() == before
+
+
+def other_settings():
+    loggers = [logging.getLogger(name) for name in (None, "transformers", "sentence_transformers")]
+    bars = transformers.logging.is_progress_bar_enabled(), are_progress_bars_disabled()
+    pillow = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    return [one.level for one in loggers], bars, pillow, dict(os.environ), random.getstate()
+
+
+@pytest.mark.parametrize("kind", ["image", "text"])
+def test_logging_bars_and_the_environment_are_left(models, pictures, caplog, capfd, kind):
+    source = pictures if kind == "image" else models / "texts.txt"
+    with caplog.at_level(logging.NOTSET, "transformers"), disable_progress_bars():
+        before = other_settings()
+        load_features(source, model=models / kind, cache=False)
+        assert other_settings() == before
+    assert "Loading weights" not in capfd.readouterr().err
