@@ -16,6 +16,7 @@ DEFAULT_MODELS = {
     "image": "facebook/dinov2-small",
     "text": "sentence-transformers/all-MiniLM-L6-v2",
 }
+# These files and the weights make a fingerprint, which stored features record: do not change them.
 SETTINGS = (
     *("config.json", "*processor_config.json", "1_Pooling/config.json", "modules.json"),
     *("sentence_bert_config.json", "tokenizer*", "*token*.json", "vocab*", "merges.txt", "*.model"),
@@ -24,6 +25,7 @@ OVERALL_SETTINGS = "config_sentence_transformers.json"
 MORE_SETTINGS = (OVERALL_SETTINGS, "sentence_*_config.json", "router_config.json", "chat_template*")
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 LONGEST_TEXT = 8192
+"""In tokens, where a model's settings give no limit."""
 PLAIN_POOLING = ("pooling_mode_mean_tokens", "pooling_mode_cls_token", "pooling_mode_lasttoken")
 TEXT_DEFAULTS = {
     "transformer_task": "feature-extraction",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mercer.features.files import Kind, Location, read_features
+from mercer.readers.decoding import HEAD_BYTES, decode
 
 # Formats that Pillow may lack are listed too, so that such a file is refused and not left out.
 IMAGE_SUFFIXES = frozenset(
@@ -142,8 +143,5 @@ def _is_prose(path: Path) -> bool:
 
 def _head(path: Path) -> tuple[str, str]:
     """The start of a file's text, and its encoding."""
-    # Imported late: chardet is slow to load, and only text files need it.
-    from mercer.readers.decoding import HEAD_BYTES, decode
-
     with path.open("rb") as file:
         return decode(file.read(HEAD_BYTES), path)

@@ -26,11 +26,15 @@ SEARCH_ROWS, SEARCH_LANDMARKS, MOST_STEPS = 8192, (320, 640), 6
 # of their logarithms is then chosen by cross-validation.
 SCARCE_ROWS, PRIOR_SPREADS, FOLDS = 20, (0.05, 0.6, 2.0), 3
 LANDMARKS_PER_FREEDOM = 12
+"""Nyström's fit is near the exact one once its landmarks far outnumber its degrees of freedom."""
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """Rows, targets and positive weights, shuffled alike whatever the order in which they came."""
+    """Rows, targets and positive weights, shuffled so that any leading part is a random sample.
+
+    Their order does not depend on the one in which they came.
+    """
 
     x: Floats
     y: Floats
@@ -129,9 +133,8 @@ def tune(
         return trial(scaling, kernel).error or 0.0
 
     standard = Scaling.standard(data.x)
-    options = [
-        _by_relevance(each, data) for each in (standard, standard.with_asinh(data.x)) if each
-    ]
+    starts = filter(None, [standard, standard.with_asinh(data.x)])
+    options = [_by_relevance(start, data) for start in starts]
     if (width := np.count_nonzero(standard.scales)) > 1:
         options.append(standard.times(width**-0.5))
     scaling = min(options, key=lambda option: error(option, Matern(2.0)))
