@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -43,3 +44,62 @@ def engine(request, monkeypatch):
     if request.param == "compiled":
         monkeypatch.setattr("mercer.engine.tiles.COMPILE_FROM", 0)
     return request.param
+
+
+@pytest.fixture
+def frame(rng):
+    """A table with each kind of column, and blanks."""
+    rows = 60
+    return pd.DataFrame(
+        {
+            "mass": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(4000, 900, rows).round(2)),
+            "count": rng.integers(-5, 9000, rows),
+            "île": rng.choice(["Köln", "São Tomé", "España, norte", None], rows),
+            "alive": rng.random(rows) < 0.5,
+            "wait": pd.to_timedelta(rng.integers(0, 200_000, rows), unit="s"),
+        }
+    )
+
+
+@pytest.fixture
+def rows_of():
+    """A function that gives all of a sample's rows."""
+    return lambda sample: np.concatenate(list(sample.map(lambda batch: batch.values)))
+
+
+@pytest.fixture
+def assert_same(rows_of):
+    """A function that checks that two data sets have the same columns and rows."""
+
+    def check(data, expected):
+        assert data.columns == expected.columns
+        np.testing.assert_array_equal(rows_of(data.samples[0]), rows_of(expected.samples[0]))
+        np.testing.assert_array_equal(rows_of(data.samples[1]), rows_of(expected.samples[1]))
+
+    return check
+
+
+@pytest.fixture
+def write(tmp_path):
+    """A function that saves text as a file."""
+
+    def save(text, name="table.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return save
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """A function after which no table is kept in memory, and batches have `batch_rows` rows."""
+
+    def start(batch_rows=None):
+        monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
+        monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
+        if batch_rows:
+            monkeypatch.setattr("mercer.readers.csv.BLOCK_BYTES", 2_000)
+            monkeypatch.setattr("mercer.runtime.threads.BATCH_ROWS", batch_rows)
+
+    return start

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import date
 from decimal import Decimal
 
@@ -6,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import mercer
 
@@ -35,6 +38,8 @@ def test_too_few_rows_state_the_minimum(rows):
         ([[1, 2], [3]], "all of one length"),
         ([["a", "b"], ["c", "d"]], "real numbers"),
         (np.ones((4, 2), complex), "real numbers"),
+        (sparse.csr_array(np.ones((4, 2))), "sparse matrix"),
+        (sparse.eye(2), "sparse matrix"),
         ("rows.csv", "read the file first"),
         (pd.DataFrame({"a": [1, 2], "b": ["u", "v"]}), "column 'b' of x is not numeric"),
     ],
@@ -42,6 +47,17 @@ def test_too_few_rows_state_the_minimum(rows):
 def test_bad_input_names_its_cause(x, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mercer.mmd2(x, np.ones((4, 2)))
+
+
+def test_arrays_and_lists_load_neither_narwhals_nor_arrow():
+    script = """
+import sys, numpy, mercer
+x, y = numpy.random.default_rng(0).normal(size=(2, 50, 2))
+mercer.mmd2(x, y.tolist())
+mercer.two_sample_test(x, y.tolist(), n_resamples=99)
+print({"narwhals", "pyarrow"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 @pytest.mark.filterwarnings("ignore::polars.exceptions.PerformanceWarning")

@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,9 +36,11 @@ Names: TypeAlias = tuple[str, ...] | None
 LARGEST = 1e150
 EXACT = 2**53
 """From here on, a float cannot hold every whole number."""
+PLAIN = (np.ndarray, str, os.PathLike, list, tuple, dict, int, float, type(None))
+"""Inputs that are known not to be frames without loading narwhals."""
 
 
-def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -> Floats:
+def as_rows(data: object, name: str, *, minimum: int = 1, columns: Names = None) -> Floats:
     """`data` as a finite, C-ordered float matrix. A table's columns are put in `columns`' order."""
     rows = as_matrix(data, name, columns=columns)
     check_row_count(len(rows), name, minimum)
@@ -47,7 +49,7 @@ def as_rows(data: Data, name: str, *, minimum: int = 1, columns: Names = None) -
     return np.ascontiguousarray(rows, dtype=float_width(rows), like=rows)
 
 
-def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
+def as_samples(*, minimum: int = 1, **samples: object) -> list[Floats]:
     """Several samples as rows with the same columns and float width."""
     columns = first_column_names(*samples.values())
     rows = [as_rows(data, name, minimum=minimum, columns=columns) for name, data in samples.items()]
@@ -59,25 +61,24 @@ def as_samples(*, minimum: int = 1, **samples: Data) -> list[Floats]:
     return [sample.astype(dtype, copy=False) for sample in rows]
 
 
-def as_matrix(data: Data, name: str, *, columns: Names = None) -> NDArray[Any]:
+def as_matrix(data: Any, name: str, *, columns: Names = None) -> NDArray[Any]:
     """`data` as a 2-D array of numbers, copied only if need be. Masked entries become NaN."""
     if is_on_device(data):
         return data  # type: ignore[no-any-return]
-    if is_table(data):
-        if is_dask(data):
-            raise TypeError(f"{name} is a Dask table, and is needed in memory; compute it first")
-        if hasattr(type(data), "collect"):
-            raise TypeError(f"{name} is a lazy table, and is needed in memory; collect it first")
-        data = _table_to_array(data, name, columns)
-    elif hasattr(data, "detach"):
-        tensor = data.detach().cpu()
-        data = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-    elif isinstance(data, str | os.PathLike):
+    if is_lazy(data):
+        kind, verb = ("Dask", "compute") if is_dask(data) else ("lazy", "collect")
+        raise TypeError(f"{name} is a {kind} table, and is needed in memory; {verb} it first")
+    if isinstance(data, str | os.PathLike):
         raise TypeError(
             f"{name} must be rows of numbers, not a path or a text; read the file first"
         )
-    elif hasattr(data, "toarray"):
+    if _is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if is_table(data):
+        data = _table_to_array(data, name, columns)
+    elif is_tensor(data):
+        tensor = data.detach().cpu()
+        data = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     try:
         array = np.asarray(data)
         if (is_mixed := array.dtype == object) and not any(
@@ -110,7 +111,9 @@ def float_width(array: NDArray[Any]) -> type[np.floating[Any]]:
     return np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
 
 
-def check_finite(rows: NDArray[Any], name: str, *, columns: Names = None, start: int = 0) -> None:
+def check_finite(
+    rows: NDArray[Any], name: str, *, columns: Sequence[str | int] | None = None, start: int = 0
+) -> None:
     """Refuse NaN, infinity and numbers too large to square, naming the first one's place."""
     if rows.dtype.kind != "f" or rows.size == 0:
         return
@@ -131,11 +134,19 @@ def check_digits(rows: NDArray[Any], name: str) -> None:
         _check_rounding(rows, lambda at: rows[:, at].tolist(), name)
 
 
+def floats_would_merge(exact: Collection[object], rounded: NDArray[Any]) -> bool:
+    """Whether rounding to float64 made different numbers equal.
+
+    Up to 1% may merge: a few near ties, as among nanosecond timestamps, do no harm.
+    """
+    return len(np.unique(rounded.astype(np.float64))) < 0.99 * len(set(exact))
+
+
 def _check_rounding(rows: NDArray[Any], exact: Callable[[int], list[Any]], name: str) -> None:
-    """`exact` gives a column's cells as they came. The odd near tie does no harm."""
+    """`exact` gives a column's cells as they came."""
     is_long = (rows.max(axis=0, initial=0) >= EXACT) | (rows.min(axis=0, initial=0) <= -EXACT)
     for at in np.flatnonzero(is_long).tolist():
-        if len(np.unique(rows[:, at].astype(np.float64))) < 0.99 * len(set(exact(at))):
+        if floats_would_merge(exact(at), rows[:, at]):
             raise ValueError(
                 f"column {at} of {name} has whole numbers that differ only in digits that a float "
                 "cannot hold; subtract the smallest of them first, from every sample"
@@ -148,7 +159,7 @@ def check_row_count(rows: int, name: str, minimum: int) -> None:
         raise ValueError(f"{name} has {rows} row(s), and needs at least {minimum}")
 
 
-def check_same_width(samples: dict[str, Data]) -> None:
+def check_same_width(samples: Mapping[str, Any]) -> None:
     """Refuse samples whose numbers of columns differ."""
     if len({rows.shape[1] for rows in samples.values()}) > 1:
         widths = ", ".join(f"{name} has {rows.shape[1]}" for name, rows in samples.items())
@@ -191,41 +202,79 @@ def as_generator(rng: Seed, name: str = "rng") -> np.random.Generator:
         ) from error
 
 
-def is_table(data: Data) -> bool:
-    """Whether `data` has named columns, as pandas, Polars and Arrow tables do."""
-    return hasattr(type(data), "columns") and not isinstance(data, np.ndarray)
+def is_table(data: object) -> bool:
+    """Whether `data` is a pandas, Polars or Arrow table or the like, in memory or lazy."""
+    return _frame_kind(data) in ("table", "lazy")
 
 
-def is_frame(data: Data) -> bool:
+def is_frame(data: object) -> bool:
     """Whether `data` is a table or one column of a table, in which a blank is a value."""
-    return is_table(data) or hasattr(data, "to_frame") or hasattr(data, "null_count")
+    return _frame_kind(data) is not None
 
 
-def is_tensor(data: Data) -> bool:
+def is_lazy(data: object) -> bool:
+    """Whether `data` is a frame whose rows are yet to be computed or collected."""
+    return _frame_kind(data) == "lazy"
+
+
+def is_tensor(data: object) -> bool:
     """Whether `data` is a PyTorch tensor. It never imports PyTorch."""
-    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+    return _is_instance(data, "torch", "Tensor")
 
 
-def is_dask(data: Data) -> bool:
+def is_dask(data: object) -> bool:
     """Whether `data` is a Dask array, DataFrame or Series. It never imports Dask."""
-    return hasattr(type(data), "to_delayed") and hasattr(data, "ndim")
+    is_array = _is_instance(data, "dask.array", "Array")
+    return is_array or _is_instance(data, "dask.dataframe", "DataFrame", "Series")
 
 
-def is_on_device(data: Data) -> bool:
+def _frame_kind(data: object) -> Literal["table", "lazy", "series"] | None:
+    if isinstance(data, PLAIN) or is_tensor(data) or _is_instance(data, "dask.array", "Array"):
+        return None
+    # Narwhals does not know Arrow's record batches and arrays, or Dask's Series.
+    if _is_arrow_table(data):
+        return "table"
+    if _is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+        return "series"
+    from narwhals import dependencies as nw
+
+    if nw.is_into_dataframe(data):
+        return "table"
+    if nw.is_into_series(data) or nw.is_pandas_like_index(data):
+        return "series"
+    if is_dask(data) or nw.is_narwhals_lazyframe(data) or nw.is_polars_lazyframe(data):
+        return "lazy"
+    if nw.is_pyspark_dataframe(data) or nw.is_pyspark_connect_dataframe(data):
+        return "lazy"
+    # These run their query when Arrow asks for the rows.
+    return "table" if nw.is_duckdb_relation(data) or nw.is_ibis_table(data) else None
+
+
+def _is_arrow_table(data: object) -> bool:
+    return _is_instance(data, "pyarrow", "Table", "RecordBatch")
+
+
+def _is_instance(data: object, module: str, *classes: str) -> bool:
+    """`isinstance` with no import: a library that is not loaded has made no instances."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(
+        data, tuple(getattr(loaded, one, ()) for one in classes)
+    )
+
+
+def is_on_device(data: object) -> bool:
     """Whether `data` is an `engine.tensors.array.DeviceArray`, which stands in for an array."""
     return type(data).__name__ == "DeviceArray" and hasattr(data, "tensor")
 
 
-def column_names(data: Data) -> Names:
+def column_names(data: Any) -> Names:
     """A table's column names; None for anything else."""
-    if not is_table(data):
-        return None
-    return tuple(
-        map(str, data.column_names if hasattr(type(data), "column_names") else data.columns)
-    )
+    if _is_arrow_table(data):
+        return tuple(data.column_names)
+    return tuple(map(str, data.columns)) if is_table(data) else None
 
 
-def first_column_names(*samples: Data) -> Names:
+def first_column_names(*samples: object) -> Names:
     """The column names of the first table among `samples`."""
     return next(filter(None, map(column_names, samples)), None)
 
@@ -235,15 +284,15 @@ def column_key(name: object) -> str:
     return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
-def _table_to_array(table: Data, name: str, columns: Names) -> NDArray[Any]:
+def _table_to_array(table: Any, name: str, columns: Names) -> NDArray[Any]:
     import narwhals
 
     names = column_names(table) or ()
     order = column_positions(names, columns or names, name)
     # Narwhals spends long on each column, so it sees only the first of each type.
-    types = list(table.dtypes if hasattr(type(table), "dtypes") else table.schema.types)
+    types = list(table.schema.types if _is_arrow_table(table) else table.dtypes)
     firsts = sorted({kind: at for at, kind in reversed(list(enumerate(types)))}.values())
-    is_pandas = hasattr(type(table), "iloc")
+    is_pandas = narwhals.dependencies.is_pandas_like_dataframe(table)
     typical = narwhals.from_native(table.iloc[:, firsts] if is_pandas else table, eager_only=True)
     schema = (typical if is_pandas else typical.select([names[at] for at in firsts])).schema
     for column, dtype in schema.items():

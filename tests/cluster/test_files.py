@@ -17,10 +17,9 @@ from mercer.readers.paths import SharedPath
 
 
 @pytest.fixture(autouse=True)
-def _streamed(monkeypatch, tmp_path):
+def _streamed(streaming, monkeypatch, tmp_path):
     """Nothing is kept in memory, shards are small, and the workers are in another folder."""
-    monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
-    monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
+    streaming()
     monkeypatch.setattr("mercer.data.lazy.BLOCK_CELLS", 2_000)
     monkeypatch.chdir(tmp_path)
 

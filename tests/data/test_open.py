@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from mercer.cli import main
 from mercer.data.open import open_data
 from mercer.schema.schema import Column
 
@@ -160,6 +161,19 @@ def test_a_split_keeps_row_numbers_and_says_what_is_left_out(write, rows_of):
         open_data([path], split_by="arm")
     with pytest.raises(ValueError, match="no value 'd'"):
         open_data([path], split_by="arm", split_values=["a", "d"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,,2\n3,NA,4\n", "'arm' is blank in every row; a split needs two values"),
+        ("1,a,2\n3,,4\n", "'arm' has 1 value(s), 'a'; a split needs two"),
+        ("", "table.csv has no rows"),
+    ],
+)
+def test_a_split_by_too_few_values_says_what_the_column_holds(write, capsys, rows, message):
+    assert main(["compare", str(write(f"u,arm,v\n{rows}")), "--split-by", "arm"]) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_a_split_of_a_frame_equals_its_two_parts(frame, assert_same):

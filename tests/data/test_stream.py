@@ -11,19 +11,6 @@ from mercer.data.open import open_data
 from mercer.schema.rules import encode
 
 
-@pytest.fixture
-def streaming(monkeypatch):
-    """A function after which nothing is kept in memory, and batches are small."""
-
-    def start(rows=64):
-        monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
-        monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
-        monkeypatch.setattr("mercer.readers.csv.BLOCK_BYTES", 2_000)
-        monkeypatch.setattr("mercer.runtime.threads.BATCH_ROWS", rows)
-
-    return start
-
-
 def test_parts_of_any_size_and_format_stream_as_the_whole_table(
     tmp_path, frame, streaming, assert_same
 ):
@@ -34,7 +21,7 @@ def test_parts_of_any_size_and_format_stream_as_the_whole_table(
     frame[200:].to_parquet(tmp_path / "4.parquet", row_group_size=30)
     expected = open_data([frame, frame], groups="site")
     halves = open_data([frame], split_by="alive")
-    streaming()
+    streaming(batch_rows=64)
     pair = open_data([tmp_path, frame], groups="site")
     assert_same(pair, expected)
     assert_same(open_data([tmp_path], split_by="alive"), halves)
@@ -49,7 +36,7 @@ def test_parts_of_any_size_and_format_stream_as_the_whole_table(
 
 
 def test_memory_stays_flat_when_rows_grow_tenfold(tmp_path, streaming, rng):
-    streaming(2_000)
+    streaming(batch_rows=2_000)
     peaks = []
     for rows in 40_000, 400_000:
         path = tmp_path / f"{rows}.parquet"
@@ -71,14 +58,14 @@ def test_a_corrupt_page_is_an_error_and_not_a_shorter_sample(tmp_path, streaming
     damaged = bytearray(path.read_bytes())
     damaged[30_000:30_100] = bytes(100)
     path.write_bytes(damaged)
-    streaming()
+    streaming(batch_rows=64)
     with pytest.raises(ValueError, match=r"a\.parquet cannot be read"):
         list(open_data([path, path]).samples[0].map(lambda batch: batch.start))
 
 
 @pytest.mark.parametrize("rows", [5, 15])
 def test_a_file_that_changes_between_passes_is_an_error(write, streaming, rows):
-    streaming()
+    streaming(batch_rows=64)
     path = write("a,b\n" + "1,2\n" * 10)
     pair = open_data([path, path])
     write("a,b\n" + "1,2\n" * rows)

@@ -61,10 +61,9 @@ class ArraySample(Sample):
 
     def check_finite(self) -> None:
         """Refuse NaN and infinity in the kept columns."""
-        names: Any = self.kept
 
         def check(batch: Batch) -> None:
-            check_finite(batch.values, self.name, columns=names, start=batch.start)
+            check_finite(batch.values, self.name, columns=self.kept, start=batch.start)
 
         if self.rows.dtype.kind == "f":
             list(self.map(check))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,25 +16,17 @@ from mercer.data import lazy
 from mercer.data.arrays import ArraySample, open_arrays
 from mercer.data.sample import Batch, Dataset, Sample
 from mercer.data.stream import TableSample
-from mercer.inputs import (
-    Data,
-    Floats,
-    Integers,
-    as_matrix,
-    check_digits,
-    check_finite,
-    is_dask,
-    is_frame,
-)
+from mercer.inputs import Floats, Integers, as_matrix, check_digits, check_finite, is_dask, is_frame
 from mercer.readers.formats import ParquetPart
-from mercer.readers.parts import Part, Piece
+from mercer.readers.parts import Part
 from mercer.readers.paths import SharedPath, find_files, is_path, load_array
 from mercer.readers.selection import Selection
 from mercer.readers.source import (
+    Shard,
     Source,
     check_same_columns,
+    errors_naming,
     memory_part,
-    naming,
     open_file,
     open_source,
 )
@@ -42,87 +34,47 @@ from mercer.runtime.cluster import joined, map_on_workers, reduce_on_workers
 
 T = TypeVar("T")
 
-Shard: TypeAlias = tuple[Any, ...]
-"""A function that gives a part, and then its arguments, which may be `Delayed`."""
 
-
-@dataclass(frozen=True, eq=False)
-class ShardedSource(Source):
-    """Here `parts` give names and metadata alone. The rows are in `shards`."""
-
-    def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
-        raise TypeError(f"{self.name} is read by Dask's workers alone")
-
-    def reduce(self, function: Callable[[Source], T], combine: Callable[[Iterable[T]], T]) -> T:
-        shards = self.shards or ()
-        return reduce_on_workers(partial(_apply, function, self.empty), shards, combine)
-
-    @property
-    def empty(self) -> Source:
-        """What a worker needs to know of this source."""
-        return Source(self.name, [], self.names, where=self.where, aliases=self.aliases)
-
-
-def open_shards(data: Data, name: str) -> ShardedSource:
+def open_shards(data: Any, name: str) -> Source:
     """A Dask collection, or a path that the workers see too, as a source."""
     source = open_source(lazy.stand_in(data), name)
-    shards: list[Shard]
+    shards: list[Shard] = []
     if is_path(data):
-        files = zip(find_files(data), source.parts, strict=True)
-        shards = [
-            (partial(_file_part, file.absolute(), _constants(part), row_groups),)
-            for file, part in files
-            for row_groups in (_runs(part) if isinstance(part, ParquetPart) else [None])
-        ]
+        for file, part in zip(find_files(data), source.parts, strict=True):
+            constants = [(part.names[key], value) for key, value in part.constants.items()]
+            runs = _row_group_runs(part) if isinstance(part, ParquetPart) else [None]
+            shards += [(partial(_file_part, file.absolute(), constants, run),) for run in runs]
     else:
-        partitions = (
-            data.to_delayed()
-            if is_frame(data)
-            else lazy.lazy_matrix(data, name).to_delayed().ravel()
-        )
-        shards = [
-            (partial(_partition, source.parts[0], f"partition {index} of {name}"), partition)
-            for index, partition in enumerate(partitions)
-        ]
-    return ShardedSource(**vars(replace(source, shards=shards)))
+        rows = data if is_frame(data) else lazy.lazy_matrix(data, name)
+        partitions = rows.to_delayed() if is_frame(data) else rows.to_delayed().ravel()
+        for index, partition in enumerate(partitions):
+            opener = partial(_partition, source.parts[0], f"partition {index} of {name}")
+            shards.append((opener, partition))
+    return replace(source, shards=shards)
 
 
-def open_shard(empty: Source, open_part: Callable[..., Part], *arguments: Any) -> Source:
-    """On a worker, one shard as a source. Its rows are numbered from 0."""
-    return replace(empty, parts=[open_part(*arguments)])
-
-
-def _runs(part: ParquetPart) -> list[list[int]]:
+def _row_group_runs(part: ParquetPart) -> list[list[int]]:
     """The file's row groups, in runs of about a block's size."""
     sizes = [part.metadata.row_group(group).num_rows for group in part.row_groups]
     runs = (np.cumsum(sizes) - sizes) // lazy.block_rows(len(part.names))
     return [list(groups) for _, groups in groupby(part.row_groups, runs.__getitem__)] or [[]]
 
 
-def _constants(part: Part) -> dict[str, str]:
-    return {part.names[key]: value for key, value in part.constants.items()}
-
-
-def _file_part(path: Path, constants: dict[str, str], row_groups: list[int] | None) -> Part:
+def _file_part(path: Path, constants: list[tuple[str, str]], row_groups: list[int] | None) -> Part:
     if not path.is_file():
         raise ValueError(f"a worker cannot see {path}; every machine needs it under that path")
-    part = open_file(path, keep=False)
-    for column, value in constants.items():
-        part.add_constant(column, value)
+    part = open_file(path)
+    part.add_constants(constants)
     if isinstance(part, ParquetPart) and row_groups is not None:
-        with naming(part.name):
+        with errors_naming(part.name):
             part.narrow(row_groups)
     return part
 
 
-def _partition(expected: Part, name: str, rows: Data) -> Part:
+def _partition(expected: Part, name: str, rows: object) -> Part:
     part = memory_part(rows, name)
     check_same_columns(part, expected)
     return part
-
-
-def _apply(function: Callable[[Source], T], empty: Source, *shard: Any) -> T:
-    return function(open_shard(empty, *shard))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +83,7 @@ class ClusterSample(Sample):
 
     name: str
     opener: Callable[..., Sample]
-    shards: Sequence[tuple[Any, ...]]
+    shards: Sequence[Shard]
     lengths: Sequence[int]
     groups: Integers | None = None
     first_row: int = 0
@@ -189,7 +141,7 @@ class ClusterSample(Sample):
         return map_on_workers(lambda own, *place: function(opener(*place), own), tasks)
 
 
-def open_spread_arrays(inputs: Sequence[tuple[str, Data]], selection: Selection) -> Dataset | None:
+def open_spread_arrays(inputs: Sequence[tuple[str, Any]], selection: Selection) -> Dataset | None:
     """`open_arrays`, where Dask arrays and shared files are left to the workers."""
     stand_ins = [
         (str(data), load_array(data)[:0])
@@ -203,18 +155,17 @@ def open_spread_arrays(inputs: Sequence[tuple[str, Data]], selection: Selection)
     return replace(empty, samples=tuple(samples))
 
 
-def cluster_table(sample: TableSample, lengths: Sequence[int]) -> ClusterSample:
-    """A sample of a `ShardedSource`, whose shards have `lengths` rows, left to the workers."""
-    source = sample.source
-    assert isinstance(source, ShardedSource)
+def leave_to_workers(sample: Sample) -> Sample:
+    """A table whose source has shards as a `ClusterSample`. Any other is left as it is."""
+    if not isinstance(sample, TableSample) or (shards := sample.source.shards) is None:
+        return sample
+    source, lengths = sample.source, sample.lengths
     has_gaps = bool(source.where) or any(part.rows is None for part in source.parts)
-    opener = partial(_open_table, replace(sample, source=source.empty))
-    return ClusterSample(
-        sample.name, opener, source.shards or (), lengths, None, source.first_row, has_gaps
-    )
+    opener = partial(_open_table, replace(sample, source=source.without_rows(), lengths=()))
+    return ClusterSample(sample.name, opener, shards, lengths, None, source.first_row, has_gaps)
 
 
-def _spread(empty: Sample, data: Data) -> Sample:
+def _spread(empty: Sample, data: Any) -> Sample:
     assert isinstance(empty, ArraySample)
     if is_dask(data):
         matrix = lazy.lazy_matrix(data, empty.name)
@@ -229,12 +180,11 @@ def _spread(empty: Sample, data: Data) -> Sample:
     return empty  # no stand-in, but rows in memory
 
 
-def _open_array(empty: ArraySample, start: int, length: int, block: Data) -> Sample:
+def _open_array(empty: ArraySample, start: int, length: int, block: Any) -> Sample:
     rows, kept = as_matrix(block, empty.name), empty.kept
     lazy.check_length(len(rows), length, empty.name)
-    names: Any = kept
     compared = rows[:, kept] if kept else rows
-    check_finite(compared, empty.name, columns=names, start=start)
+    check_finite(compared, empty.name, columns=kept, start=start)
     check_digits(compared, empty.name)
     return replace(empty, rows=rows)
 
@@ -244,8 +194,8 @@ def _open_mapped(empty: ArraySample, path: Path, start: int, length: int) -> Sam
 
 
 def _open_table(empty: TableSample, start: int, length: int, *shard: Any) -> Sample:
-    source = open_shard(empty.source, *shard)
-    return replace(empty, name=source.parts[0].name, source=source, rows=length)
+    source = empty.source.of_shard(*shard)
+    return replace(empty, name=source.parts[0].name, source=source, lengths=[length])
 
 
 def _reduce(

@@ -1,4 +1,7 @@
-"""Hashes of rows, and random draws that depend on a key alone."""
+"""Hashes of rows, and random draws that depend on a key alone.
+
+Saved generators hold these hashes, so they must not change.
+"""
 
 from typing import TypeAlias
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from mercer.inputs import Integers, Labels, TableLike, is_dask
 from mercer.readers.containers import as_frame, is_tabular
 from mercer.readers.paths import SharedPath
 from mercer.readers.selection import Keep, Selection, Wanted
-
-if TYPE_CHECKING:
-    from mercer.readers.source import Source
 
 
 def open_data(
@@ -54,37 +51,56 @@ def open_data(
     selection = Selection(columns, ignore, include, column, keep)
     given = zip(names[: len(inputs)], inputs, strict=True)
     named = [(name, as_frame(one, name)) for name, one in given]
-    may_spread = place != "memory"
+    is_spread = place != "memory" and any(map(_is_spread, inputs))
     data = None
     if column is None and split_by is None and not any(is_tabular(one) for _, one in named):
         if place == "device" and on_accelerator(*inputs):
             data = open_tensors(named)
-        elif may_spread and any(map(_is_spread, inputs)):
+        elif is_spread:
             from mercer.data.cluster import open_spread_arrays
 
             data = open_spread_arrays(named, selection)
         else:
             data = open_arrays(named, selection)
     if data is None:
-        # Arrays do not wait for Arrow to load.
-        from mercer.data.tables import open_tables, split_source
-
-        sources = [_source(one, name, may_spread) for name, one in named]
-        notes: list[str] = []
-        if split_by is not None:
-            sources, notes = split_source(*sources, by=split_by, values=split_values)
-        data = open_tables(sources, selection, notes)
+        data = _open_tables(named, selection, split_by, split_values, is_spread)
     return data if labels is None else _with_groups(data, labels)
 
 
 def column_labels(data: Any, name: str, column: str, option: str) -> Integers:
     """The group numbers that one column of a table gives. `option` named it, for a message."""
+    from mercer.readers.source import open_source
     from mercer.schema.groups import find_grouping, number_labels
 
-    sources = [_source(data, name, may_spread=False)]
+    sources = [open_source(data, name)]
     grouping, _ = number_labels(sources, find_grouping(sources, column, option), option)
     numbers = [grouping(columns) for columns, _ in sources[0].pieces([grouping.key])]
     return np.concatenate([np.empty(0, np.int64), *numbers])
+
+
+def _open_tables(
+    inputs: Sequence[tuple[str, Any]],
+    selection: Selection,
+    split_by: str | None,
+    split_values: Sequence[object] | None,
+    is_spread: bool,
+) -> Dataset:
+    # Arrays do not wait for Arrow to load, nor tables for Dask.
+    from mercer.data.stream import open_tables
+    from mercer.readers.source import open_source
+    from mercer.schema.groups import split_source
+
+    if is_spread:
+        from mercer.data.cluster import leave_to_workers, open_shards
+    sources = [
+        open_shards(one, name) if is_spread and _is_spread(one) else open_source(one, name)
+        for name, one in inputs
+    ]
+    notes: list[str] = []
+    if split_by is not None:
+        sources, notes = split_source(*sources, by=split_by, values=split_values)
+    data = open_tables(sources, selection, notes)
+    return replace(data, samples=tuple(map(leave_to_workers, data.samples))) if is_spread else data
 
 
 def _with_groups(data: Dataset, labels: Any) -> Dataset:
@@ -94,15 +110,5 @@ def _with_groups(data: Dataset, labels: Any) -> Dataset:
     return replace(data, samples=tuple(grouped), group_sizes=sizes)
 
 
-def _is_spread(data: Any) -> bool:
+def _is_spread(data: object) -> bool:
     return is_dask(data) or isinstance(data, SharedPath)
-
-
-def _source(data: Any, name: str, may_spread: bool) -> "Source":
-    if may_spread and _is_spread(data):
-        from mercer.data.cluster import open_shards
-
-        return open_shards(data, name)
-    from mercer.readers.source import open_source
-
-    return open_source(data, name)

@@ -1,18 +1,20 @@
-"""A table as a sample. One that is small is encoded once; a large one on every pass."""
+"""Tables as a Dataset. One that is small is encoded once; a large one on every pass."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from mercer.data.arrays import ArraySample
-from mercer.data.sample import Batch, Sample
+from mercer.data.sample import Batch, Dataset, Sample
 from mercer.inputs import Floats, Integers
 from mercer.readers.parts import Piece
-from mercer.readers.source import Source, taken
+from mercer.readers.selection import Selection
+from mercer.readers.source import Source, match_by_position, taken
 from mercer.runtime.threads import batch_rows, run
-from mercer.schema.groups import Grouping
+from mercer.schema.fit import fit_schema
+from mercer.schema.groups import Grouping, find_grouping, number_labels
 from mercer.schema.rules import Rule, encode
 from mercer.schema.schema import Schema
 
@@ -24,17 +26,17 @@ KEPT_CELLS = 1 << 25
 
 @dataclass(frozen=True, eq=False)
 class TableSample(Sample):
-    """The `rows` rows of `source`. `groups` gives their group numbers, or reads them."""
+    """The rows of `source`, `lengths` in each shard. `groups` holds or reads their groups."""
 
     name: str
     source: Source
     schema: Schema
-    rows: int
+    lengths: Sequence[int]
     groups: Grouping | Integers | None = None
     loaded: Batch | None = None
 
     def __len__(self) -> int:
-        return self.rows
+        return sum(self.lengths)
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self.loaded is not None:
@@ -42,11 +44,8 @@ class TableSample(Sample):
             groups = self.groups if isinstance(self.groups, np.ndarray) else self.loaded.groups
             return ArraySample(self.name, values, values.dtype, groups).map(function)
         step = batch_rows(len(self.schema.rules))
-        return run(
-            lambda task: function(self._batch(*task)),
-            self._tasks(step),
-            total=-(-self.rows // step),
-        )
+        batches = -(-len(self) // step)
+        return run(lambda task: function(self._batch(*task)), self._tasks(step), total=batches)
 
     def take(self, positions: Integers) -> Floats:
         if self.loaded is not None:
@@ -64,8 +63,8 @@ class TableSample(Sample):
     def load(self) -> Batch:
         if self.loaded is not None:
             return self.loaded
-        values = np.empty((self.rows, len(self.schema.rules)))
-        groups = None if self.groups is None else np.empty(self.rows, np.int64)
+        values = np.empty((len(self), len(self.schema.rules)))
+        groups = None if self.groups is None else np.empty(len(self), np.int64)
 
         def store(batch: Batch) -> None:
             span = slice(batch.start, batch.start + len(batch.values))
@@ -81,32 +80,30 @@ class TableSample(Sample):
         """Pieces cut to make batches of `step` rows, so that results do not depend on the parts."""
         grouped = [self.groups.key] if isinstance(self.groups, Grouping) else []
         pending: list[Piece] = []
-        end = 0
+        end, total = 0, len(self)
         for columns, rows in self.source.pieces([rule.key for rule in self.schema.rules] + grouped):
             done = 0
-            while done < len(rows) and end < self.rows:
+            while done < len(rows) and end < total:
                 span = slice(done, min(done + step - end % step, len(rows)))
                 pending.append(({key: array[span] for key, array in columns.items()}, rows[span]))
                 end, done = end + span.stop - done, span.stop
-                if end % step == 0 or end == self.rows:
+                if end % step == 0 or end == total:
                     yield (end - 1) // step * step, pending
                     pending = []
             end += len(rows) - done
-        if end != self.rows:
+        if end != total:
             raise ValueError(
-                f"{self.name} changed while it was read, from {self.rows:,} rows to {end:,}"
+                f"{self.name} changed while it was read, from {total:,} rows to {end:,}"
             )
 
     def _batch(self, start: int, pieces: list[Piece]) -> Batch:
         values = np.empty((sum(len(rows) for _, rows in pieces), len(self.schema.rules)))
         np.concatenate([encode(self.schema.rules, columns) for columns, _ in pieces], out=values)
         if isinstance(self.groups, Grouping):
-            return Batch(
-                start, values, np.concatenate([self.groups(columns) for columns, _ in pieces])
-            )
-        return Batch(
-            start, values, None if self.groups is None else self.groups[start : start + len(values)]
-        )
+            numbers = [self.groups(columns) for columns, _ in pieces]
+            return Batch(start, values, np.concatenate(numbers))
+        span = slice(start, start + len(values))
+        return Batch(start, values, None if self.groups is None else self.groups[span])
 
     def _encoded(self, rules: Sequence[Rule], positions: Integers) -> Floats:
         keys = [rule.key for rule in rules]
@@ -122,3 +119,19 @@ class TableSample(Sample):
             if last == len(positions):
                 return
             start += len(piece[1])
+
+
+def open_tables(sources: Sequence[Source], selection: Selection, notes: Sequence[str]) -> Dataset:
+    """Fit one schema to the sources' pooled rows, and read each of them by it."""
+    sources = match_by_position(sources)
+    grouping = None if selection.groups is None else find_grouping(sources, selection.groups)
+    label_keys = [*(sources[0].where or ())[:1], *([grouping.key] if grouping else [])]
+    fitted = fit_schema(sources, selection, label_keys)
+    grouping, sizes = number_labels(sources, grouping) if grouping else (None, None)
+    samples = []
+    for source, lengths in zip(sources, fitted.lengths, strict=True):
+        sample = TableSample(source.name, source, fitted.schema, lengths, grouping)
+        is_kept = source.shards is None and len(sample) * len(fitted.schema.columns) <= KEPT_CELLS
+        samples.append(replace(sample, loaded=sample.load()) if is_kept else sample)
+    unmatched = tuple(map(tuple, fitted.unmatched))
+    return Dataset(tuple(samples), fitted.schema, unmatched, sizes, (*notes, *fitted.notes))

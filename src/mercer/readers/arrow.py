@@ -14,6 +14,10 @@ Array: TypeAlias = Any
 Records: TypeAlias = Any
 """An Arrow record batch."""
 
+MOST_DIGITS = 75
+"""Arrow's widest decimal has 76 digits, and a difference needs one more than its terms."""
+DECIMAL = pa.decimal256(MOST_DIGITS, 0)
+
 
 def to_numpy(array: Array, dtype: type[np.number[Any]], blank: float) -> NDArray[Any]:
     """An array of numbers as `dtype`, with `blank` for null."""
@@ -22,11 +26,9 @@ def to_numpy(array: Array, dtype: type[np.number[Any]], blank: float) -> NDArray
     kind = pa.from_numpy_dtype(dtype)
     array = array if array.type == kind else array.cast(kind, safe=False)
     values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
-    return (
-        values
-        if not array.null_count
-        else np.where(to_numpy(array.is_valid(), np.uint8, 0), values, blank)
-    )
+    if not array.null_count:
+        return values
+    return np.where(to_numpy(array.is_valid(), np.uint8, 0), values, blank)
 
 
 def to_floats(array: Array) -> Floats:
@@ -56,15 +58,11 @@ def is_text(array: Array) -> bool:
 
 
 def without_views(array: Array) -> Array:
-    """Text as Polars hands it to Arrow, in a type that Arrow can filter and take from."""
+    """Polars' string views as large strings, which Arrow can filter and take from."""
     kind = array.type
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         return array.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
     return array.cast(pa.large_string()) if pa.types.is_string_view(kind) else array
-
-
-MOST_DIGITS = 75
-DECIMAL = pa.decimal256(MOST_DIGITS, 0)
 
 
 def long_integers(array: Array) -> Array:

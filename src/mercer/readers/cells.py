@@ -1,4 +1,4 @@
-"""What one cell says: nothing, a number, a duration, a moment or a word."""
+"""Parse one cell's text as a blank, a boolean, a number, a duration, a timestamp or a word."""
 
 import re
 import unicodedata
@@ -20,10 +20,10 @@ BLANKS = frozenset(
 PLACEHOLDERS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "?", "."})
 BOOLEANS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
-GAPS = ", '’"
+GROUP_MARKS = ", '’"
 DIGITS = (
-    rf"(?:(?:[1-9]\d{{0,2}}(?:[{GAPS}]\d{{2,3}})*[{GAPS}]\d{{3}}|\d+)(?:\.\d*)?|\.\d+)"
-    r"(?:e[-+]?\d+)?"
+    rf"(?:(?:[1-9]\d{{0,2}}(?:[{GROUP_MARKS}]\d{{2,3}})*[{GROUP_MARKS}]\d{{3}}|\d+)"
+    r"(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 )
 NUMBER = re.compile(
     r"(?P<sign>[-+(]?)(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
@@ -51,6 +51,8 @@ TIMESTAMP = re.compile(
     r"(?:(?:t|,? )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?"
     rf"(?: ?(?:z|utc|gmt|{'|'.join(ZONES).lower()}))?(?: ?[-+][\d:]{{2,5}})?)?"
 )
+CACHED_CELLS = 1 << 17
+"""Above the most levels that a category may have, so that a level is parsed once in a file."""
 
 
 class Cell(NamedTuple):
@@ -61,7 +63,7 @@ class Cell(NamedTuple):
     unit: str = ""
 
 
-@lru_cache(1 << 17)
+@lru_cache(CACHED_CELLS)
 def read_cell(text: str) -> Cell:
     """The meaning of text in which a decimal mark is a point."""
     text = unicodedata.normalize("NFKC", text).strip().casefold().replace("−", "-")
@@ -74,7 +76,7 @@ def read_cell(text: str) -> Cell:
     if TIMESTAMP.fullmatch(text):
         return Cell("timestamp")
     if (number := NUMBER.fullmatch(text)) and (number["sign"] == "(") == bool(number["closing"]):
-        value = float(re.sub(f"[{GAPS}]", "", number["digits"]))
+        value = float(re.sub(f"[{GROUP_MARKS}]", "", number["digits"]))
         negative = number["sign"] in ("-", "(") or number["inner"] or number["trailing"]
         unit = number["currency"] + (number["unit"] or "").strip()
         singular = unit.removesuffix("s") if len(unit) > 2 else unit
@@ -87,9 +89,9 @@ def read_cell(text: str) -> Cell:
     return Cell("word")
 
 
-@lru_cache(1 << 17)
+@lru_cache(CACHED_CELLS)
 def as_label(text: str) -> str:
-    """The one spelling of a level, so that " 1.0" and 1 agree. A blank's is empty."""
+    """The canonical spelling of a level, so that " 1.0" and 1 agree. A blank's is empty."""
     text = unquoted(unicodedata.normalize("NFC", text).strip())
     folded = text.casefold()
     if folded in BLANKS:
@@ -99,11 +101,17 @@ def as_label(text: str) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
-@lru_cache(1 << 17)
+@lru_cache(CACHED_CELLS)
 def level_key(label: str) -> str:
     """What two spellings of one level share. In a short code, as in Aa and AA, case matters."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     return folded if len(label) > 2 or folded in ("no", "y", "n") else label
+
+
+def forget_cells() -> None:
+    """Empty the caches above, which hold the user's data. Each `Part` does so when it is freed."""
+    for function in read_cell, as_label, level_key:
+        function.cache_clear()
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -112,7 +120,7 @@ def any_of(words: Iterable[str]) -> str:
 
 
 def unquoted(text: str) -> str:
-    """Text less quotes that a space hid from the parser, or a spreadsheet's guard on a formula."""
+    """Strip quotes that a leading space hid from the parser, or the ' that escapes a formula."""
     if len(text) > 1 and text[0] == text[-1] == '"':
         return text[1:-1].strip()
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text

@@ -1,32 +1,33 @@
-"""Which inputs are read by the rules for tables."""
+"""Which inputs are tables, and Python's own containers as Arrow tables."""
 
 from collections import deque
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mercer.inputs import Data, is_dask, is_frame
-from mercer.readers.paths import file_format, is_array_file, is_path
+from mercer.inputs import is_dask, is_frame
+from mercer.readers.paths import FORMATS, file_suffix, is_array_file, is_path
 
 
-def is_tabular(data: Data) -> bool:
+def is_tabular(data: object) -> bool:
     """Whether `data` is a table or its files, and not a plain array."""
     return not is_array_file(data) if is_path(data) else is_frame(data)
 
 
-def as_frame(data: Data, name: str) -> Data:
-    """`from_containers`, where the names of files would be a mistake and not labels."""
+def as_frame(data: Any, name: str) -> Any:
+    """`from_containers`, but a list of file names is refused, and not read as labels."""
     if isinstance(data, list | tuple) and data and isinstance(data[0], str) and _is_file(data[0]):
         raise TypeError(f"{name} is a list of files; give their folder, or a pattern such as *.csv")
     return from_containers(data, name)
 
 
-def from_containers(data: Data, name: str) -> Data:
-    """A dict of columns, a list of dicts, or cells with text among them, as Arrow's.
+def from_containers(data: Any, name: str) -> Any:
+    """A dict of columns, a list of dicts, or cells with text among them, as an Arrow table.
 
-    Anything else is left as it is.
+    One column of cells becomes an Arrow array, and anything else is left as it is.
     """
     kind = getattr(getattr(data, "dtype", None), "kind", "")
     if kind in ("O", "U", "T") and not (is_frame(data) or is_dask(data)):
@@ -50,7 +51,7 @@ def from_containers(data: Data, name: str) -> Data:
     return table[0] if is_series else table
 
 
-def _has_text(cells: Data) -> bool:
+def _has_text(cells: Any) -> bool:
     if isinstance(cells, np.ndarray):
         kind = cells.dtype.kind if cells.ndim else ""
         return kind in ("U", "T") or (kind == "O" and _has_text(cells.tolist()))
@@ -61,4 +62,4 @@ def _has_text(cells: Data) -> bool:
 
 
 def _is_file(text: str) -> bool:
-    return len(text) < 250 and bool(file_format(Path(text))) and Path(text).is_file()
+    return len(text) < 250 and file_suffix(Path(text)) in FORMATS and Path(text).is_file()

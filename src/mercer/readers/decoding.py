@@ -2,14 +2,14 @@
 
 import os
 
-import chardet
-
 HEAD_BYTES = 1 << 20
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def decode(content: bytes, name: object) -> tuple[str, str]:
     """The text of a file's first `HEAD_BYTES`, and the name of the codec for all of it."""
+    import chardet
+
     # A table is too unlike prose for any detector to tell one code page from another.
     page = os.environ.get("MERCER_CODE_PAGE") or "cp1252"
     try:

@@ -1,7 +1,6 @@
-"""The readers of files: Arrow for Parquet, DuckDB for JSON, calamine for workbooks."""
+"""Readers of Parquet (by Arrow), NumPy's files, workbooks (by calamine) and JSON (by DuckDB)."""
 
 import glob
-from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mercer.inputs import EXACT, Integers
+from mercer.inputs import EXACT
 from mercer.readers.arrow import Array, Records, from_numpy, from_texts
 from mercer.readers.frames import MOST_FIELDS, flattened
-from mercer.readers.header import Layout, body_rows, find_layout
-from mercer.readers.parts import Part, numbered
-from mercer.readers.paths import is_gzip
+from mercer.readers.header import HEAD_ROWS, GridPart
+from mercer.readers.parts import ArrayPart, Batches, Part, TextPart, numbered
+from mercer.readers.paths import file_codec, load_array
 from mercer.runtime.threads import batch_rows, thread_count
 
-LAYOUT_ROWS = 2_000
 JSON_DEPTH = 6
+"""Records that are nested deeper than this are read as text."""
 
 
 class ParquetPart(Part):
@@ -30,18 +29,14 @@ class ParquetPart(Part):
             schema = flattened(pa.Table.from_batches([], file.schema_arrow)).schema
         # pandas stores its index as a column, and a frame's index is not compared.
         self.fields = [field for field in schema if not field.name.startswith("__index_level_")]
-        self.leaves = {
-            self.metadata.schema.column(i).path: i for i in range(self.metadata.num_columns)
-        }
+        self.leaves = {leaf.path: place for place, leaf in enumerate(self.metadata.schema)}
         self.rows = self.metadata.num_rows
         self.row_groups = list(range(self.metadata.num_row_groups))
         super().__init__(str(path), [field.name for field in self.fields])
 
-    def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
+    def read(self, places: list[int]) -> Batches:
         names = [self.fields[place].name for place in places]
-        texts = [
-            field.name for field in self.fields if field.type in (pa.string(), pa.large_string())
-        ]
+        texts = [one.name for one in self.fields if one.type in (pa.string(), pa.large_string())]
         threaded = thread_count() > 1
         with self._open(metadata=self.metadata, read_dictionary=texts) as file:
             yield from numbered(
@@ -74,73 +69,36 @@ class ParquetPart(Part):
     def _open(self, **options: Any) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        return ParquetFile(
-            pa.OSFile(str(self.path)),
-            buffer_size=1 << 18,
-            pre_buffer=False,
-            page_checksum_verification=True,
-            **options,
-        )
+        options |= {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
+        return ParquetFile(pa.OSFile(str(self.path)), **options)
 
 
-class TextPart(Part):
-    """A file that is read as text, every column at once. A small one is read only once."""
-
-    def __init__(self, path: Path, names: list[str]) -> None:
-        super().__init__(str(path), names)
-        self.path = path
-        self.keep = False
-        self.kept: list[tuple[list[Array], Integers]] | None = None
-
-    @abstractmethod
-    def parse(self) -> Iterator[tuple[list[Array], Integers]]: ...
-
-    def read(self, places: list[int]) -> Iterator[tuple[list[Array], Integers]]:
-        if self.keep and self.kept is None:
-            self.kept = list(self.parse())
-        for arrays, rows in self.parse() if self.kept is None else self.kept:
-            yield [arrays[place] for place in places], rows
-
-
-class GridPart(TextPart):
-    """Rows as people lay them out, perhaps with a title, empty rows and a footer."""
-
-    def __init__(self, path: Path, layout: Layout) -> None:
-        super().__init__(path, layout.names)
-        self.layout = layout
-        self.notes += layout.notes
-        self.positional = layout.names == [str(place) for place in range(len(layout.names))]
-
-    @abstractmethod
-    def grid(self) -> Iterator[Records]: ...
-
-    def parse(self) -> Iterator[tuple[list[Array], Integers]]:
-        for batch, rows in body_rows(self.grid(), self.layout, self.notes, self.name):
-            yield batch.columns, rows
+class NpyPart(ArrayPart):
+    def __init__(self, path: Path) -> None:
+        super().__init__(load_array(path), str(path))
 
 
 class SheetPart(GridPart):
     """The first visible sheet of a workbook that has a table in it."""
+
+    keep = True
 
     def __init__(self, path: Path) -> None:
         from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        titles = [
-            sheet.name
-            for sheet in book.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible
-        ]
+        visible = SheetVisibleEnum.Visible
+        titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
         sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
         sheet = next((one for one in sheets if one.width > 1 and one.height > 2), sheets[0])
         self.cells = [[str(cell) for cell in row] for row in sheet.to_python()]
-        super().__init__(path, find_layout(self.cells[:LAYOUT_ROWS], str(path)))
+        super().__init__(str(path), self.cells[:HEAD_ROWS])
         if len(sheets) > 1:
             self.notes.append(f"{path} has {len(sheets)} sheets; only {sheet.name!r} is read.")
 
     def grid(self) -> Iterator[Records]:
-        rows, places = self.cells[self.layout.start :], self.layout.places
+        rows, places = self.cells[self.region.start :], self.region.places
         arrays = [from_texts([row[place] for row in rows]) for place in places]
         yield pa.RecordBatch.from_arrays(arrays, list(map(str, places)))
 
@@ -148,15 +106,17 @@ class SheetPart(GridPart):
 class JsonPart(TextPart):
     """JSON Lines, or an array of objects. Every key that any row has is a column."""
 
+    omits_blanks = True
+
     def __init__(self, path: Path) -> None:
         if not path.stat().st_size:
             raise ValueError(f"{path} is empty")
         self.path = path
         self.columns = self._columns(JSON_DEPTH)
         with self._rows(self.columns) as rows:
-            super().__init__(path, flattened(rows.limit(0).to_arrow_table()).column_names)
+            super().__init__(str(path), flattened(rows.limit(0).to_arrow_table()).column_names)
 
-    def parse(self) -> Iterator[tuple[list[Array], Integers]]:
+    def parse(self) -> Batches:
         with self._rows(self.columns) as rows:
             yield from numbered(map(flattened, rows.to_arrow_reader(batch_rows(len(self.names)))))
 
@@ -182,11 +142,10 @@ class JsonPart(TextPart):
         # DuckDB takes every name as a pattern, and would fetch an extension for some.
         file = _literal(glob.escape(str(self.path.resolve())))
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        packing = _literal("gzip" if is_gzip(self.path) else "uncompressed")
+        packing = _literal(file_codec(self.path) or "uncompressed")
         options += f", compression={packing}, hive_partitioning=false, records=true"
-        with duckdb.connect(
-            config={**offline, "temp_directory": "", "threads": thread_count()}
-        ) as connection:
+        config: dict[str, Any] = {**offline, "temp_directory": "", "threads": thread_count()}
+        with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar=false")
             yield connection.sql(f"FROM read_json({file}, {options})")
 

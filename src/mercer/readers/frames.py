@@ -7,30 +7,31 @@ from typing import Any
 
 import pyarrow as pa
 
-from mercer.inputs import Data, column_names, is_table, is_tensor
+from mercer.inputs import column_names, is_lazy, is_table, is_tensor
 from mercer.readers.arrow import Array
 
 MOST_FIELDS = 200
 """Records with more keys than this are maps, whose keys are data."""
 
 
-def to_arrow(data: Data, name: str) -> Any:
+def to_arrow(data: Any, name: str) -> pa.Table:
     """A table or a series as an Arrow table. A pandas index is not part of it."""
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return pa.Table.from_arrays([data], ["0"])
     if isinstance(data, pa.Table):
         return data
-    if hasattr(type(data), "compute") or hasattr(type(data), "collect"):
+    if is_lazy(data):
         raise TypeError(f"{name} is a lazy table; compute it first, or pass the path of its files")
-    if not is_table(data):
-        data = data.to_frame()
-    if hasattr(data, "iloc"):
-        arrays = [to_column(series) for _, series in data.items()]
-        return pa.Table.from_arrays(arrays, list(column_names(data) or ()))
-    return data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
+    import narwhals
+
+    table = narwhals.to_native(data if is_table(data) else data.to_frame(), pass_through=True)
+    if narwhals.dependencies.is_pandas_like_dataframe(table):
+        arrays = [to_column(series) for _, series in table.items()]
+        return pa.Table.from_arrays(arrays, list(column_names(table) or ()))
+    return table.to_arrow() if narwhals.dependencies.is_polars_dataframe(table) else pa.table(table)
 
 
-def from_columns(columns: Mapping[Any, Data], name: str) -> Any:
+def from_columns(columns: Mapping[Any, Any], name: str) -> pa.Table:
     """A table of each key's cells: a sequence, or a mapping from the rows' labels."""
     arrays: list[Array] = []
     labelled = (cells for cells in columns.values() if isinstance(cells, Mapping))
@@ -48,9 +49,9 @@ def from_columns(columns: Mapping[Any, Data], name: str) -> Any:
     return pa.Table.from_arrays(arrays, list(map(str, columns)))
 
 
-def to_column(cells: Data) -> Array:
+def to_column(cells: Any) -> Array:
     """Any sequence of cells as an Arrow array."""
-    if hasattr(getattr(cells, "dtype", None), "fill_value"):
+    if hasattr(getattr(cells, "dtype", None), "fill_value"):  # pandas' sparse type
         cells = cells.sparse.to_dense()
     elif is_tensor(cells):
         cells = cells.detach().cpu().numpy()
@@ -62,7 +63,7 @@ def to_column(cells: Data) -> Array:
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
-def flattened(table: Any) -> Any:
+def flattened(table: pa.Table | pa.RecordBatch) -> Any:
     """A table or a batch with a column for each key of its records, as in "user.age"."""
     if not any(map(_is_record, table.schema.types)):
         return table
@@ -71,10 +72,8 @@ def flattened(table: Any) -> Any:
     return type(table).from_arrays(list(columns), schema=pa.schema(fields))
 
 
-def _leaves(
-    fields: Iterable[Any], columns: list[Array], taken: set[str]
-) -> Iterator[tuple[Any, Array]]:
-    """A key whose name is `taken` gives way: the table has it as a column already."""
+def _leaves(fields: Any, columns: list[Array], taken: set[str]) -> Iterator[tuple[Any, Array]]:
+    """The columns that are not records. A nested one is dropped if its name is `taken`."""
     for field, column in zip(fields, columns, strict=True):
         if _is_record(field.type):
             inner = _leaves(field.flatten(), column.flatten(), taken)
@@ -83,5 +82,5 @@ def _leaves(
             yield field, column
 
 
-def _is_record(kind: Any) -> bool:
+def _is_record(kind: pa.DataType) -> bool:
     return bool(pa.types.is_struct(kind) and 0 < kind.num_fields <= MOST_FIELDS)

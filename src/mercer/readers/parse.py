@@ -1,21 +1,102 @@
-"""A column of an Arrow batch as numbers or as labels. Text is read once per distinct value."""
+"""Parse a whole Arrow column as numbers or as labels.
+
+A file's decimal commas and null markers are first made standard. Arrow then casts what it can,
+and other text is reduced to a few patterns, which `cells.py` parses one by one.
+"""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
 from mercer.readers import cells
 from mercer.readers.arrow import Array, from_numpy, from_texts, is_text, to_floats, to_numpy
-from mercer.readers.cells import Meaning, as_label
+from mercer.readers.cells import BLANKS, PLACEHOLDERS, Meaning, any_of, as_label
 
 USUAL_BLANKS = from_texts(["NA", "N/A", "n/a", "NULL", "null", "#N/A"])
 PARSED = pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")
 TRIED_FIRST = 32
 TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+SNIFFED_ROWS, SNIFFED_VALUES = 1_000, 100
+GAPS = " '’\u00a0\u202f"
+BEFORE, AFTER = rf"^\s*[-+−(]?[$€£¥₹]?[{GAPS}]?", r"(?:[eE][-+]?\d+)?[^\d.,]{0,10}$"
+WITH_COMMA = rf"{BEFORE}(?:[1-9]\d{{0,2}}(?:[.{GAPS}]\d{{3}})+|\d+)(?:,\d+)?{AFTER}"
+WITH_POINT = rf"{BEFORE}(?:[1-9]\d{{0,2}}(?:[,{GAPS}]\d{{3}})+|\d*)(?:\.\d+)?{AFTER}"
+
+PATTERNS_FROM = 300
+"""Fewer distinct cells are parsed one by one in less time than these take to compile."""
+NUMBER = rf"(?i)^[^\pL\pN.]*{cells.DIGITS}[^\pN.]*$"
+CLOCK = (
+    r"^(?P<before>(?:.*?[ T])??)(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?P<after>(?:[^\d:.,].*)?)$"
+)
+WORDS = any_of({*BLANKS, *PLACEHOLDERS, *cells.BOOLEANS, "inf", "infinity"})
+FORMS = "|".join(one.pattern for one in (cells.NUMBER, cells.DURATION, cells.TIMESTAMP))
+MAY_MEAN_MORE = rf"(?i)[^ -~]|^\W*(?:{FORMS}|{WORDS})\W*$"
+WORD, NOTHING = from_texts(["word", ""])
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The columns with a decimal comma, and the words that a file uses for a blank."""
+
+    commas: frozenset[str] = frozenset()
+    blanks: tuple[str, ...] = ()
+
+    def standard(self, key: str, array: Array) -> Array:
+        """The column with decimal points, and with nulls for blanks."""
+        if not is_text(array) or not (self.blanks or key in self.commas):
+            return array
+        array = array.cast(pa.string())
+        if key in self.commas:
+            pointed = pc.replace_substring(pc.replace_substring(array, ".", ""), ",", ".")
+            array = pc.if_else(pc.match_substring_regex(array, WITH_COMMA), pointed, array)
+        return _nulled(array, from_texts(list(self.blanks)))
+
+
+def find_spelling(columns: dict[str, Array], name: str, separator: str) -> Spelling:
+    """Infer a file's spelling from its first rows. An ambiguous column follows the others."""
+    firsts = {key: _first_texts(array) for key, array in columns.items() if is_text(array)}
+    if not firsts:
+        return Spelling()
+    keys, owners = list(firsts), np.repeat(range(len(firsts)), list(map(len, firsts.values())))
+    texts = pc.utf8_trim(pa.concat_arrays(list(firsts.values())), ' \t\u00a0"')
+
+    def matching(pattern: str) -> NDArray[np.bool_]:
+        return to_floats(pc.match_substring_regex(texts, pattern)) > 0
+
+    def count(chosen: NDArray[np.bool_]) -> Integers:
+        return np.bincount(owners[chosen], minlength=len(keys))
+
+    has_digit, is_placeholder = matching(r"\d"), matching(f"^{any_of(PLACEHOLDERS)}$")
+    comma, point = (has_digit & matching(pattern) for pattern in (WITH_COMMA, WITH_POINT))
+    is_numeric = 2 * count(comma | point) > count(~matching(f"^{any_of(BLANKS | PLACEHOLDERS)}$"))
+    comma, point, is_placeholder = (
+        one & is_numeric[owners] for one in (comma, point, is_placeholder)
+    )
+    # Each column's lead of decimal commas over decimal points.
+    leads, votes = count(comma & ~point) - count(point & ~comma), count(comma ^ point)
+    if separator != "," and not votes.any():
+        for place in np.flatnonzero(comma & matching("[.,]" if separator == ";" else ",")):
+            raise ValueError(
+                f"{name} has {texts[place].as_py()!r} in column {keys[owners[place]]!r}, and "
+                "nothing in it shows whether that is a decimal mark or a thousands separator; "
+                "save it with commas between the columns and decimal points"
+            )
+    usual = leads.sum() > 0 if votes.any() else separator == ";"
+    commas = np.flatnonzero(is_numeric & np.where(votes, leads > 0, usual))
+    blanks = set(texts.filter(from_numpy(is_placeholder)).to_pylist())
+    return Spelling(frozenset(keys[place] for place in commas), tuple(sorted(blanks)))
+
+
+def _first_texts(array: Array) -> Array:
+    return array.drop_null()[:SNIFFED_ROWS].cast(pa.string()).unique()[:SNIFFED_VALUES]
 
 
 def typed_values(array: Array) -> tuple[Meaning, Floats] | None:
@@ -45,20 +126,17 @@ def distinct_labels(array: Array) -> tuple[Integers, list[str]]:
     if not pa.types.is_dictionary(array.type):
         is_float = array.type == pa.float64()
         array = (array if is_float else array.cast(pa.large_string())).dictionary_encode()
-    labels = [
-        "" if entry is None else as_label(str(entry)) for entry in array.dictionary.to_pylist()
-    ]
+    entries = array.dictionary.to_pylist()
+    labels = ["" if entry is None else as_label(str(entry)) for entry in entries]
     return to_numpy(array.indices, np.int64, -1) + 1, ["", *labels]
 
 
-def nulled(array: Array, blanks: Array) -> Array:
+def _nulled(array: Array, blanks: Array) -> Array:
     """Text with null in place of `blanks`."""
     is_blank = pc.is_in(array, value_set=blanks)
-    return (
-        pc.if_else(is_blank, pa.nulls(len(array), array.type), array)
-        if is_blank.true_count
-        else array
-    )
+    if not is_blank.true_count:
+        return array
+    return pc.if_else(is_blank, pa.nulls(len(array), array.type), array)
 
 
 def _parsed(array: Array) -> tuple[Meaning, Floats] | None:
@@ -76,25 +154,14 @@ def _parsed(array: Array) -> tuple[Meaning, Floats] | None:
 
 
 def _tidied(array: Array) -> Array:
-    return nulled(pc.ascii_trim_whitespace(array.cast(pa.string())), USUAL_BLANKS)
-
-
-MANY = 300
-"""Fewer distinct cells are read sooner than the expressions below are compiled."""
-
-NUMBER = rf"(?i)^[^\pL\pN.]*{cells.DIGITS}[^\pN.]*$"
-CLOCK = (
-    r"^(?P<before>(?:.*?[ T])??)(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?P<after>(?:[^\d:.,].*)?)$"
-)
-WORDS = cells.any_of({*cells.BLANKS, *cells.PLACEHOLDERS, *cells.BOOLEANS, "inf", "infinity"})
-FORMS = "|".join(one.pattern for one in (cells.NUMBER, cells.DURATION, cells.TIMESTAMP))
-MAY_MEAN_MORE = rf"(?i)[^ -~]|^\W*(?:{FORMS}|{WORDS})\W*$"
-WORD, NOTHING = from_texts(["word", ""])
+    return _nulled(pc.ascii_trim_whitespace(array.cast(pa.string())), USUAL_BLANKS)
 
 
 class Patterns(NamedTuple):
-    """Each row's place among `labels`, and what its value is, from that of its label."""
+    """A row's value is that of `labels[place]`, times its factor, plus its offset.
+
+    So "$12.50" is 12.5 times the pattern "$1", and "3/4/2024 1:00" is an hour past "3/4/2024 0:00".
+    """
 
     places: Integers
     labels: list[str]
@@ -109,7 +176,7 @@ class Patterns(NamedTuple):
 def find_patterns(array: Array) -> Patterns:
     """A column of text as patterns, each of which means what its cells do."""
     array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    if len(array.dictionary) < MANY:
+    if len(array.dictionary) < PATTERNS_FROM:
         return Patterns(*distinct_labels(array))
     texts = array.dictionary.cast(pa.string())
     is_plain_word = pc.invert(pc.match_substring_regex(texts, MAY_MEAN_MORE))
@@ -120,12 +187,8 @@ def find_patterns(array: Array) -> Patterns:
     patterns = pc.if_else(is_plain_word, WORD, pc.coalesce(numbers, clocks, texts))
     places, labels = distinct_labels(patterns)
     rows = to_numpy(array.indices, np.int64, -1)
-    return Patterns(
-        np.append(places, 0)[rows],
-        labels,
-        np.append(factors, 1)[rows],
-        np.append(offsets, 0)[rows],
-    )
+    factors, offsets = np.append(factors, 1)[rows], np.append(offsets, 0)[rows]
+    return Patterns(np.append(places, 0)[rows], labels, factors, offsets)
 
 
 def _numbers(texts: Array) -> tuple[Array, Floats]:
@@ -134,7 +197,7 @@ def _numbers(texts: Array) -> tuple[Array, Floats]:
     # Trimming is quicker than capturing the digits.
     around = set("".join(patterns.unique().drop_null().to_pylist())) - {"1"}
     digits = pc.utf8_trim(texts, "".join(around))
-    for gap in cells.GAPS:
+    for gap in cells.GROUP_MARKS:
         digits = pc.replace_substring(digits, gap, "")
     return patterns, to_numpy(digits, np.float64, 1.0)
 

@@ -1,31 +1,36 @@
-"""Which local files a path, a folder or a pattern names, and what kind each is."""
+"""Which local files a path, a folder or a pattern names, and which reader opens each."""
 
 import glob
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.inputs import Data, as_matrix
+from mercer.inputs import as_matrix
 
 FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
-    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "sheet"),
-    ".npy": "npy",
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "mercer.readers.csv:CsvPart"),
+    **dict.fromkeys((".parquet", ".pq", ".parq"), "mercer.readers.formats:ParquetPart"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "mercer.readers.formats:JsonPart"),
+    **dict.fromkeys(
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "mercer.readers.formats:SheetPart"
+    ),
+    ".npy": "mercer.readers.formats:NpyPart",
 }
+"""For each suffix, the `Part` that reads it. It is imported only when such a file is opened."""
+CODECS = {".gz": "gzip"}
+"""The suffixes of compression that may follow a format's, with Arrow's names for the codecs."""
 
 
 class SharedPath(str):
     """A path that Dask's workers see too, and read themselves."""
 
 
-def is_path(data: Data) -> bool:
+def is_path(data: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(data, str | os.PathLike)
 
 
@@ -42,7 +47,9 @@ def find_files(location: str | os.PathLike[str]) -> list[Path]:
         matches = [Path(one) for one in found if Path(one).name != "_SUCCESS"]
     if not matches:
         raise ValueError(f"there is no file {text!r}")
-    files = {file for match in matches for file in (_parts(match) if match.is_dir() else [match])}
+    files = {
+        file for match in matches for file in (_tables_in(match) if match.is_dir() else [match])
+    }
     if not files:
         raise ValueError(f"{text} holds no file that ends in {', '.join(FORMATS)}")
     if odd := [file for file in files if not file.is_file()]:
@@ -63,18 +70,19 @@ def partition_values(file: Path, location: str | os.PathLike[str]) -> list[tuple
     ]
 
 
-def file_format(path: Path) -> str | None:
-    """The format that a file's name shows, if it shows one."""
-    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+def file_suffix(path: Path) -> str:
+    """The suffix that shows a file's format: ".csv" for A.CSV.gz."""
+    return Path(path.stem if file_codec(path) else path).suffix.lower()
 
 
-def is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def file_codec(path: Path) -> str | None:
+    """The compression that a file's name shows, if any."""
+    return CODECS.get(path.suffix.lower())
 
 
 def is_array_file(location: str | os.PathLike[str]) -> bool:
     path = Path(location).expanduser()
-    return file_format(path) == "npy" and path.is_file()
+    return file_suffix(path) == ".npy" and path.is_file()
 
 
 def load_array(path: str | os.PathLike[str]) -> NDArray[Any]:
@@ -86,12 +94,12 @@ def load_array(path: str | os.PathLike[str]) -> NDArray[Any]:
     return as_matrix(array, str(path))
 
 
-def _parts(folder: Path) -> list[Path]:
+def _tables_in(folder: Path) -> list[Path]:
     # Writers keep their markers, checksums and logs under names like _SUCCESS and .part-0.crc.
     return [
         file
         for file in folder.rglob("*")
         if file.is_file()
-        and file_format(file)
+        and file_suffix(file) in FORMATS
         and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(folder).parts)
     ]

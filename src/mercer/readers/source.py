@@ -5,38 +5,34 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from mercer.inputs import Data, as_matrix, is_frame
+from mercer.inputs import Integers, as_matrix, is_frame
 from mercer.readers.arrow import from_numpy
 from mercer.readers.cells import level_key
-from mercer.readers.csv import CsvPart
-from mercer.readers.formats import JsonPart, ParquetPart, SheetPart, TextPart
 from mercer.readers.parse import distinct_labels
 from mercer.readers.parts import ArrayPart, FramePart, Part, Piece
 from mercer.readers.paths import (
-    file_format,
+    FORMATS,
+    file_codec,
+    file_suffix,
     find_files,
-    is_gzip,
     is_path,
-    load_array,
     partition_values,
 )
 from mercer.readers.selection import Wanted, find_keys, listed
+from mercer.runtime.cluster import reduce_on_workers
 
 T = TypeVar("T")
 
+Shard: TypeAlias = tuple[Any, ...]
+"""A function that opens a part on one of Dask's workers, then its arguments, perhaps `Delayed`."""
+
 KEPT_BYTES = 1 << 26
-"""Text files up to this size in all are parsed once, and kept."""
-READERS: dict[str, Callable[[Path], Part]] = {
-    "csv": CsvPart,
-    "parquet": ParquetPart,
-    "json": JsonPart,
-    "sheet": SheetPart,
-    "npy": lambda path: ArrayPart(load_array(path), str(path)),
-}
+"""Text files up to this size in all are parsed once, and kept. Compressed ones count five-fold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +40,7 @@ class Source:
     """The rows of `parts`, or those whose column `where[0]` has the level key `where[1]`.
 
     `names` maps each column's key to its name, and `aliases` to the parts' key, if that differs.
+    With `shards`, Dask's workers read the rows, and `parts` give only names and metadata.
     """
 
     name: str
@@ -52,62 +49,88 @@ class Source:
     first_row: int = 0
     where: tuple[str, str] | None = None
     aliases: dict[str, str] | None = None
-    shards: Sequence[tuple[Any, ...]] | None = None
-    """For a table that Dask's workers read: a function that gives each part, and its arguments."""
+    shards: Sequence[Shard] | None = None
 
     def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
         """The columns `keys`, with the rows' numbers, which run on from one part to the next."""
+        if self.shards is not None:
+            raise TypeError(f"{self.name} is read by Dask's workers alone")
         keys = list(dict.fromkeys([*keys, *(self.where or ())[:1]])) or list(self.names)[:1]
         own = [self.own_key(key) for key in keys]
         start = end = self.first_row
         for part in self.parts:
-            with naming(part.name):
+            with errors_naming(part.name):
                 for columns, rows in part.pieces(own):
                     if len(rows):
                         end = start + int(rows[-1]) + 1
-                        yield self._selected(
-                            dict(zip(keys, columns.values(), strict=True)), start + rows
-                        )
+                        renamed = dict(zip(keys, columns.values(), strict=True))
+                        yield self._selected((renamed, start + rows))
             start = end
 
     def reduce(self, function: Callable[["Source"], T], combine: Callable[[Iterable[T]], T]) -> T:
-        """`function` of this source. A cluster applies it to each shard, and combines those."""
-        return function(self)
+        """`function` of this source, or `combine` of its results for the shards, on the workers."""
+        if self.shards is None:
+            return function(self)
+        empty = self.without_rows()
+        return reduce_on_workers(lambda *one: function(empty.of_shard(*one)), self.shards, combine)
+
+    def without_rows(self) -> "Source":
+        """What a worker needs to know of this source."""
+        return replace(self, parts=[], first_row=0, shards=None)
+
+    def of_shard(self, open_part: Callable[..., Part], *arguments: Any) -> "Source":
+        """On a worker, this source with one shard's rows."""
+        return replace(self, parts=[open_part(*arguments)])
 
     def own_key(self, key: str) -> str:
         return self.aliases[key] if self.aliases else key
 
-    def named_like(self, other: "Source") -> "Source":
-        """This source with the names of the columns in the same positions of `other`."""
-        return replace(
-            self, names=other.names, aliases=dict(zip(other.names, self.names, strict=True))
-        )
-
-    def _selected(self, columns: dict[str, Data], rows: Data) -> Piece:
+    def _selected(self, piece: Piece) -> Piece:
         if self.where is None:
-            return columns, rows
-        places, labels = distinct_labels(columns[self.where[0]])
+            return piece
+        places, labels = distinct_labels(piece[0][self.where[0]])
         chosen = np.array([level_key(label) == self.where[1] for label in labels])[places]
-        return taken((columns, rows), np.flatnonzero(chosen))
+        return taken(piece, np.flatnonzero(chosen))
 
 
-def open_source(data: Data, name: str) -> Source:
+def open_source(data: object, name: str) -> Source:
     """Any input as a source. Files are opened, and little more than their headers is read."""
     if not is_path(data):
         only = memory_part(data, name)
         return Source(name, [only], only.names)
     files = find_files(data)
-    size = sum(file.stat().st_size * (5 if is_gzip(file) else 1) for file in files)
-    parts = [open_file(file, keep=size <= KEPT_BYTES) for file in files]
-    # A key that a row of JSON lacks is a blank, also where a whole part lacks it.
-    every_key = {name: None for one in parts for name in one.names.values()}
+    size = sum(file.stat().st_size * (5 if file_codec(file) else 1) for file in files)
+    parts = [open_file(file) for file in files]
+    blanks = {column: "" for part in parts for column in part.names.values()}
     for file, part in zip(files, parts, strict=True):
-        for column, value in partition_values(file, data):
-            part.add_constant(column, value)
-        for column in every_key if isinstance(part, JsonPart) else ():
-            part.add_constant(column, "")
+        part.keep |= size <= KEPT_BYTES
+        part.add_constants(partition_values(file, data))
+        part.add_constants(blanks.items() if part.omits_blanks else ())
         check_same_columns(part, parts[0])
     return Source(str(data), parts, parts[0].names, first_row=1)
+
+
+def open_file(path: Path) -> Part:
+    """One file as a part. A name that shows no format is taken for a CSV file's."""
+    reader: Callable[[Path], Part] = resolve_name(FORMATS.get(file_suffix(path), FORMATS[".csv"]))
+    with errors_naming(str(path)):
+        return reader(path)
+
+
+def match_by_position(sources: Sequence[Source]) -> list[Source]:
+    """Give each source that has no column names of its own those of another."""
+    model = min(sources, key=lambda source: source.parts[0].positional)
+
+    def renamed(source: Source) -> Source:
+        if not source.parts[0].positional or source.names.keys() == model.names.keys():
+            return source
+        if len(source.names) != len(model.names):
+            widths = " and ".join(f"{one.name} has {len(one.names)}" for one in sources)
+            raise ValueError(f"columns without names are matched by position, but {widths}")
+        aliases = dict(zip(model.names, source.names, strict=True))
+        return replace(source, names=model.names, aliases=aliases)
+
+    return list(map(renamed, sources))
 
 
 def keys_named(
@@ -122,7 +145,7 @@ def keys_named(
     return keys
 
 
-def memory_part(data: Data, name: str) -> Part:
+def memory_part(data: object, name: str) -> Part:
     """A table or an array as a part."""
     return FramePart(data, name) if is_frame(data) else ArrayPart(as_matrix(data, name), name)
 
@@ -137,14 +160,14 @@ def check_same_columns(part: Part, first: Part) -> None:
         )
 
 
-def taken(piece: Piece, places: Data) -> Piece:
+def taken(piece: Piece, places: Integers) -> Piece:
     """The rows of a piece at `places`."""
     indices = from_numpy(places)
     return {key: array.take(indices) for key, array in piece[0].items()}, piece[1][places]
 
 
 @contextmanager
-def naming(name: str) -> Iterator[None]:
+def errors_naming(name: str) -> Iterator[None]:
     """Turn a reader's failure into an error that names the file. Each library has its own kinds."""
     try:
         yield
@@ -155,13 +178,3 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(
             f"{name} cannot be read, and may be cut short or corrupt: {cause}"
         ) from error
-
-
-def open_file(path: Path, *, keep: bool) -> Part:
-    """One file as a part. With `keep`, text is parsed only once."""
-    kind = file_format(path) or "csv"
-    with naming(str(path)):
-        part = READERS[kind](path)
-    if isinstance(part, TextPart):
-        part.keep = keep or kind == "sheet"
-    return part

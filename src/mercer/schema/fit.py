@@ -22,32 +22,31 @@ class FittedSchema(NamedTuple):
 
 
 def fit_schema(
-    sources: Sequence[Source], selection: Selection, spent: Collection[str] = ()
+    sources: Sequence[Source], selection: Selection, label_keys: Collection[str]
 ) -> FittedSchema:
-    """Survey the pooled rows. `spent` are the keys of columns that give labels, and not values."""
-    names, included, unmatched = _match(sources, selection, spent)
-    tallies = {key: Tally() for key in names}
-    censuses = survey(sources, tallies, {key for key in names if has_plain_name(names[key])})
-    for source, census in zip(sources, censuses, strict=True):
-        if not sum(census.lengths):
+    """Survey the pooled rows. The columns `label_keys` give labels, and are not read as values."""
+    names, included, unmatched = _match(sources, selection, label_keys)
+    tallies, surveys = survey(sources, names, plain=[k for k in names if has_plain_name(names[k])])
+    for source, found in zip(sources, surveys, strict=True):
+        if not sum(found.lengths):
             raise ValueError(f"{source.name} has no rows")
 
     def keep(name: str, is_timestamp: bool) -> bool:
         return name in included or bool(selection.keep and selection.keep(name, is_timestamp))
 
-    decisions = dict(zip(tallies, _decide(sources, names, tallies, keep), strict=True))
+    decisions = _decide(sources, names, tallies, keep)
     rules = tuple(one.rule for one in decisions.values() if one.rule and not one.reason)
     aside = {key: SetAside(one.name, one.reason) for key, one in decisions.items() if one.reason}
     if not rules:
         reasons = "; ".join(f"{one.name!r} is {one.reason}" for one in list(aside.values())[:12])
         remedy = f": {reasons}. Name a column in include to keep it" if reasons else ""
         raise ValueError(f"no column is left to read{remedy}")
-    notes = [note for census in censuses for note in census.notes]
+    notes = [note for found in surveys for note in found.notes]
     notes += [note for one in decisions.values() for note in one.notes]
 
-    # A column that is set aside is as good as absent from a source in which it is all blank.
+    # A column that is set aside counts as absent from a source in which it is all blank.
     for key in [key for key in aside if tallies[key].meanings.total() > FEW]:
-        blank = [key in one.tallies and not one.tallies[key].meanings.total() for one in censuses]
+        blank = [key in one.tallies and not one.tallies[key].meanings.total() for one in surveys]
         for source, is_blank, own in zip(sources, blank, unmatched, strict=True):
             if is_blank:
                 notes.append(f"{names[key]!r} is blank in every row of {source.name} alone.")
@@ -62,12 +61,12 @@ def fit_schema(
         identifiers=tuple(one.name for one in decisions.values() if one.is_identifier),
         timestamps={one.name: one.rule for one in decisions.values() if one.rule and one.reason},
     )
-    lengths = [census.lengths for census in censuses]
+    lengths = [found.lengths for found in surveys]
     return FittedSchema(schema, lengths, unmatched, tuple(dict.fromkeys(notes)))
 
 
 def _match(
-    sources: Sequence[Source], selection: Selection, spent: Collection[str]
+    sources: Sequence[Source], selection: Selection, label_keys: Collection[str]
 ) -> tuple[dict[str, str], set[str], list[list[str]]]:
     """The columns to survey, those never to set aside, and each source's that another lacks."""
     first = sources[0]
@@ -77,7 +76,7 @@ def _match(
         are_lines = len(first.names) == 1 and first.name.lower().endswith(".txt")
         remedy = "; if each line is a text to embed, name a model with --model" if are_lines else ""
         raise ValueError(f"columns are matched by name, but {each}{remedy}")
-    ignored = {*keys_named(sources, selection.ignore, "ignore", in_all=False), *spent}
+    ignored = {*keys_named(sources, selection.ignore, "ignore", in_all=False), *label_keys}
     is_limited = selection.columns is not None
     wanted = [] if selection.columns is None else keys_named(sources, selection.columns, "columns")
     wanted += keys_named(sources, selection.include, "include")
@@ -86,22 +85,20 @@ def _match(
         [] if is_limited else [name for key, name in source.names.items() if key not in matched]
         for source in sources
     ]
-    names = {
-        key: first.names[key] for key in (wanted if is_limited else shared) if key not in ignored
-    }
-    return names, {first.names[key] for key in wanted}, unmatched
+    keys = [key for key in (wanted if is_limited else shared) if key not in ignored]
+    return {key: first.names[key] for key in keys}, {first.names[key] for key in wanted}, unmatched
 
 
 def _decide(
     sources: Sequence[Source], names: dict[str, str], tallies: dict[str, Tally], keep: Keep
-) -> list[Decision]:
+) -> dict[str, Decision]:
     typed = {key: read_as(key, names[key], tally) for key, tally in tallies.items()}
     # Text that has numbers or dates in it is counted again, now label by label.
-    mixed = {
-        key: Tally(as_text=True)
+    mixed = [
+        key
         for key, tally in tallies.items()
         if typed[key].rule is None and tally.beyond_words and not (tally.overflows or tally.nested)
-    }
+    ]
     if mixed:
-        survey(sources, mixed)
-    return [decide(key, typed[key], one, keep) for key, one in (tallies | mixed).items()]
+        tallies = tallies | survey(sources, mixed, as_text=True)[0]
+    return {key: decide(key, typed[key], tally, keep) for key, tally in tallies.items()}

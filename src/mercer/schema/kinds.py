@@ -1,10 +1,11 @@
-"""What a column is. Only its name and pooled values count, so that a test's level stays exact."""
+"""Infer a column's type from its name and pooled values alone, so that a test stays exact."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mercer.inputs import EXACT
+from mercer.inputs import EXACT, floats_would_merge
 from mercer.readers.cells import (
     PLACEHOLDERS,
     QUANTITIES,
@@ -14,17 +15,24 @@ from mercer.readers.cells import (
     read_cell,
 )
 from mercer.readers.selection import Keep, listed
-from mercer.schema import naming
+from mercer.schema.naming import (
+    suggests_date,
+    suggests_free_text,
+    suggests_identifier,
+    suggests_time,
+)
 from mercer.schema.rules import Rule
 from mercer.schema.schema import Column
 from mercer.schema.survey import FEW, MAX_LEVELS, Tally
 
-# For numbers that are dates from 1990 to 2100: their range, 1970, and one step in seconds.
+# Unix time in s, ms, µs and ns, from 1990 to 2100: its range, 1970, and one step in seconds.
 EPOCHS = [(6.3e8 * 1000**k, 4.1e9 * 1000**k, 0.0, 1000.0**-k) for k in range(4)]
 SPREADSHEET_DAYS = (20_000, 73_000, 25_569.0, 86_400.0)
 
 STRAY_SHARE = 0.05
+"""Up to this share of odd cells are taken for typos, and leave a column numeric."""
 SEVERAL = 10
+"""Up to this many distinct values look like a set of codes, and not like a measurement."""
 NESTED = "a column of lists, records or bytes"
 IDENTIFIER = "an identifier"
 TOO_MANY_LEVELS = f"an identifier or free text, with over {MAX_LEVELS:,} distinct values"
@@ -49,15 +57,10 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
     counts, filled = tally.meanings, tally.meanings.total()
     if tally.overflows or tally.categorical or tally.nested or (tally.words and not filled):
         return Decision(name)
-    if (
-        counts["boolean"]
-        and counts["boolean"] + counts["number"] == filled
-        and tally.distinct <= {0, 1}
-    ):
-        return Decision(
-            name,
-            Rule(key, Column(name, "boolean"), "boolean", spellings=tuple(sorted(tally.words))),
-        )
+    booleans = counts["boolean"]
+    if booleans and booleans + counts["number"] == filled and tally.distinct <= {0, 1}:
+        words = sorted(tally.words)
+        return Decision(name, Rule(key, Column(name, "boolean"), "boolean", spellings=tuple(words)))
     meaning, epoch = _meaning(name, tally)
     unit = min(tally.units, key=lambda one: (-tally.units[one], one), default="")
     other_units = tally.units.total() - tally.units[unit] if meaning == "number" else 0
@@ -71,7 +74,7 @@ def read_as(key: str, name: str, tally: Tally) -> Decision:
         examples = listed(words or sorted(tally.units), 3) or "dates or durations"
         note = f"{name!r} mixes numbers with {examples}, so it is read as text."
         return Decision(name, None, (note,) if 2 * counts["number"] >= filled else ())
-    if meaning == "number" and _would_merge(tally):
+    if meaning == "number" and _loses_digits(tally):
         note = f"{name!r} has numbers too long and too far apart for a float; it is read as text."
         return Decision(name, None, (note,))
     notes = []
@@ -105,6 +108,12 @@ def decide(key: str, typed: Decision, tally: Tally, keep: Keep) -> Decision:
     return typed if rule else _as_category(key, typed, tally)
 
 
+def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
+    """For each level's key, its most common spelling. The blank is no level."""
+    rarest_first = sorted(filter(None, counts), key=lambda label: (counts[label], label))
+    return {level_key(label): label for label in rarest_first}
+
+
 def check_dates(name: str, tally: Tally) -> None:
     """Refuse dates like 01/02/2024 that could be read in two ways."""
     if not _has_clear_dates(tally):
@@ -122,12 +131,12 @@ def _has_clear_dates(tally: Tally) -> bool:
 def _meaning(name: str, tally: Tally) -> tuple[Quantity, tuple[float, float] | None]:
     """What most cells are, and the epoch if the numbers among them are timestamps."""
     has_dates = tally.meanings["timestamp"] > max(2, STRAY_SHARE * tally.meanings.total())
-    if tally.distinct and (has_dates or naming.suggests_time(name)):
-        epochs = [*EPOCHS, SPREADSHEET_DAYS] if has_dates or naming.suggests_date(name) else EPOCHS
+    if tally.distinct and (has_dates or suggests_time(name)):
+        epochs = [*EPOCHS, SPREADSHEET_DAYS] if has_dates or suggests_date(name) else EPOCHS
         for first, last, origin, step in epochs:
             if first <= tally.low and tally.high <= last:
                 return "timestamp", (origin, step)
-    if _is_measured(tally) and not naming.suggests_time(name):
+    if _is_measured(tally) and not suggests_time(name):
         return "number", None
     return max(QUANTITIES, key=tally.meanings.__getitem__), None
 
@@ -151,10 +160,11 @@ def _origin(tally: Tally) -> int:
     return min(ends) if max(ends) - min(ends) < EXACT / 2 else 0
 
 
-def _would_merge(tally: Tally) -> bool:
-    """Whether floats would make different whole numbers equal, beyond the odd near tie."""
-    are_equal = len(set(map(float, tally.long))) < 0.99 * len(tally.long)
-    return are_equal and not (tally.rounded or _origin(tally))
+def _loses_digits(tally: Tally) -> bool:
+    """Whether floats would make different whole numbers equal, from any origin."""
+    if not tally.long or tally.rounded or _origin(tally):
+        return False
+    return floats_would_merge(tally.long, np.array(list(tally.long), float))
 
 
 def _for_numbers(rule: Rule, tally: Tally) -> Rule:
@@ -168,14 +178,12 @@ def _for_numbers(rule: Rule, tally: Tally) -> Rule:
 
 
 def _as_category(key: str, typed: Decision, tally: Tally) -> Decision:
-    """Each level takes its most common spelling."""
     name = typed.name
     if tally.nested:
         raise ValueError(f"{name!r} holds lists, records or bytes, which cannot be compared")
     if tally.overflows:
         raise ValueError(f"{name!r} has more than {MAX_LEVELS:,} levels, the limit for a category")
-    rarest_first = sorted(tally.words, key=lambda word: (tally.words[word], word))
-    levels = {level_key(word): word for word in rarest_first}
+    levels = commonest_spellings(tally.words)
     column = Column(name, "category", tuple(levels[one] for one in sorted(levels, key=label_order)))
     merged = sorted(tally.words.keys() - levels.values())
     note = f"Levels of {name!r} that differ only in letter case count as one: {listed(merged, 3)}."
@@ -186,11 +194,11 @@ def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
     name, filled = rule.column.name, tally.meanings.total()
     if not filled:
         return "blank in every row"
-    is_date = naming.suggests_date(name) and all(map(_is_yyyymmdd, (tally.low, tally.high)))
+    is_date = suggests_date(name) and all(map(_is_yyyymmdd, (tally.low, tally.high)))
     if rule.meaning == "timestamp" or is_date:
         return "a timestamp"
     # Values alone never make integers an identifier: counts and prices can all differ too.
-    is_named = rule.meaning == "number" and tally.whole and naming.suggests_identifier(name)
+    is_named = rule.meaning == "number" and tally.whole and suggests_identifier(name)
     return IDENTIFIER if is_named and _are_many(tally.variety, filled) else None
 
 
@@ -210,11 +218,9 @@ def _reason_for_text(name: str, tally: Tally) -> str | None:
     rare = sum(count for count in words.values() if count <= 2) if len(words) >= SEVERAL else 0
     if rare >= 0.8 * words.total() and all(word[0] + word[-1] in ("{}", "[]") for word in words):
         return NESTED
-    if (naming.suggests_free_text(name) and length >= 2) or (
-        length >= 4 and rare >= 0.3 * words.total()
-    ):
+    if (suggests_free_text(name) and length >= 2) or (length >= 4 and rare >= 0.3 * words.total()):
         return "free text"
-    is_named = naming.suggests_identifier(name) and _are_many(len(words), words.total())
+    is_named = suggests_identifier(name) and _are_many(len(words), words.total())
     return IDENTIFIER if is_named or rare >= 0.8 * words.total() else None
 
 

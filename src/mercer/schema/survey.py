@@ -1,7 +1,7 @@
-"""Counts of what a column holds. They come out the same whatever the rows' order or side."""
+"""Mergeable counts of what a column holds, the same for any order or split of the rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mercer.inputs import EXACT, LARGEST, Floats
+from mercer.inputs import EXACT, LARGEST, Floats, Integers
 from mercer.readers.arrow import Array, from_numpy, has_longer_integers, is_text, long_integers
 from mercer.readers.cells import QUANTITIES, Meaning, date_order, read_cell
 from mercer.readers.parse import distinct_labels, find_patterns, typed_values
@@ -20,6 +20,7 @@ MAX_LEVELS = 100_000
 FEW = 50
 """Distinct numbers are counted up to one more than this."""
 MOST_LONG = 1_000
+"""So many long integers are enough to show whether floats would merge them."""
 THREADED_ROWS = 5_000
 
 
@@ -91,10 +92,8 @@ class Tally:
             vars(self)[flag] |= vars(other)[flag]
 
     def _add_words(self, array: Array) -> None:
-        places, labels = distinct_labels(array)
-        for label, count in zip(labels, np.bincount(places).tolist(), strict=False):
-            if label and count:
-                self.words[label] = self.words.get(label, 0) + count
+        add_counts(self.words, *distinct_labels(array))
+        del self.words[""]
 
     def _add_texts(self, array: Array) -> None:
         patterns = find_patterns(array)
@@ -135,8 +134,15 @@ class Tally:
         self.long = {*ordered[:MOST_LONG], *ordered[-1:]}
 
 
-class Census(NamedTuple):
-    """What a pass over some shards of a source found. A source on one machine is one shard."""
+def add_counts(counts: Counter[str], places: Integers, labels: list[str]) -> None:
+    """Count rows, given each one's place among `labels`."""
+    for label, count in zip(labels, np.bincount(places).tolist(), strict=False):
+        if count:
+            counts[label] = counts.get(label, 0) + count
+
+
+class Survey(NamedTuple):
+    """What a pass found, with each shard's number of rows. A source on one machine is one shard."""
 
     tallies: dict[str, Tally]
     lengths: list[int]
@@ -144,51 +150,49 @@ class Census(NamedTuple):
 
 
 def survey(
-    sources: Sequence[Source], tallies: dict[str, Tally], plain: Iterable[str] = ()
-) -> list[Census]:
-    """Add the sources' cells to `tallies`, and return each source's own census.
+    sources: Sequence[Source],
+    keys: Collection[str],
+    *,
+    as_text: bool = False,
+    plain: Iterable[str] = (),
+) -> tuple[dict[str, Tally], list[Survey]]:
+    """The pooled tallies of the columns `keys`, and each source's own survey.
 
     A column in `plain` is not read if every file's metadata shows that it holds numbers.
     """
-    unread = dict(tallies)
+    known: dict[str, Tally] = {}
     parts = [(source, part) for source in sources for part in source.parts]
     for key in plain:
         summaries = [None if s.where else part.summary(s.own_key(key)) for s, part in parts]
         if all(one is not None for one in summaries):
-            tally = unread.pop(key)
+            known[key] = Tally()
             for summary in summaries:
-                tally.add(summary)
-    read = partial(_census, {key: tally.as_text for key, tally in unread.items()})
-    censuses = [source.reduce(read, _merged) for source in sources]
-    for key, tally in _merged(censuses).tallies.items():
-        unread[key].merge(tally)
-    return censuses
+                known[key].add(summary)
+    read = partial(_survey_one, [key for key in keys if key not in known], as_text)
+    surveys = [source.reduce(read, _merged) for source in sources]
+    known |= _merged(surveys).tallies
+    return {key: known[key] for key in keys}, surveys
 
 
-def _census(as_text: dict[str, bool], source: Source) -> Census:
-    tallies = {key: Tally(as_text[key]) for key in as_text}
-    count = _read(source, tallies)
-    return Census(tallies, [count], [note for part in source.parts for note in part.notes])
+def _survey_one(keys: list[str], as_text: bool, source: Source) -> Survey:
+    tallies = {key: Tally(as_text) for key in keys}
+    lengths = [part.rows for part in source.parts if part.rows is not None]
+    if keys or source.where or len(lengths) < len(source.parts):
+        lengths = []
+        for columns, rows in source.pieces(keys):
+            lengths.append(len(rows))
+            each = run if len(rows) >= THREADED_ROWS else map
+            list(
+                each(lambda task: Tally.add(*task), [(tallies[key], columns[key]) for key in keys])
+            )
+    return Survey(tallies, [sum(lengths)], [note for part in source.parts for note in part.notes])
 
 
-def _merged(censuses: Iterable[Census]) -> Census:
-    whole = Census({}, [], [])
-    for tallies, lengths, notes in censuses:
+def _merged(surveys: Iterable[Survey]) -> Survey:
+    whole = Survey({}, [], [])
+    for tallies, lengths, notes in surveys:
         for key, tally in tallies.items():
             whole.tallies.setdefault(key, Tally(tally.as_text)).merge(tally)
         whole.lengths.extend(lengths)
         whole.notes.extend(notes)
     return whole
-
-
-def _read(source: Source, tallies: dict[str, Tally]) -> int:
-    known = [part.rows for part in source.parts if part.rows is not None]
-    if not tallies and not source.where and len(known) == len(source.parts):
-        return sum(known)
-    count = 0
-    for columns, rows in source.pieces(list(tallies)):
-        count += len(rows)
-        each = run if len(rows) >= THREADED_ROWS else map
-        tasks = [(tally, columns[key]) for key, tally in tallies.items()]
-        list(each(lambda task: Tally.add(*task), tasks))
-    return count

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from mercer.readers import parse as patterns
+from mercer.readers import parse
 from mercer.readers.cells import as_label, date_order, read_cell, seconds_since_1970
 
 PIECES = {
@@ -33,10 +33,10 @@ def read(label):
 
 @pytest.mark.parametrize("kind", PIECES)
 def test_a_pattern_means_what_its_cells_do(monkeypatch, kind):
-    monkeypatch.setattr(patterns, "MANY", 0)
+    monkeypatch.setattr(parse, "PATTERNS_FROM", 0)
     starts, middles, ends = PIECES[kind]
     texts = [start + middle + end for start in starts for middle in middles for end in ends]
-    found = patterns.find_patterns(pa.array([*texts, None]))
+    found = parse.find_patterns(pa.array([*texts, None]))
     each = list(map(read, found.labels))
     values = found.values([one[-1] for one in each])
     for text, place, value in zip([*texts, ""], found.places, values, strict=True):
@@ -48,6 +48,6 @@ def test_a_pattern_means_what_its_cells_do(monkeypatch, kind):
 def test_many_cells_make_few_patterns(rng):
     prices = [f"${one:,.2f}" for one in rng.lognormal(7, 1, 1000)]
     times = [f"3/4/2024 {one // 60}:{one % 60:02}" for one in range(1440)]
-    found = patterns.find_patterns(pa.array([*prices, *times, *(f"k{n}" for n in range(999))]))
+    found = parse.find_patterns(pa.array([*prices, *times, *(f"k{n}" for n in range(999))]))
     assert found.labels == ["", "$1", "3/4/2024 0:00", "3/4/2024 12:00", "word"]
     assert np.bincount(found.places).tolist() == [0, 1000, 720, 720, 999]

@@ -1,8 +1,11 @@
+import gc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mercer.readers.cells import read_cell
+import mercer
+from mercer.readers.cells import as_label, level_key, read_cell
 
 
 @pytest.mark.parametrize(
@@ -33,3 +36,10 @@ def test_codes_are_words(text):
 @given(st.floats(allow_nan=False))
 def test_every_float_is_read_back_exactly(value):
     assert read_cell(repr(value)) == ("number", value, "")
+
+
+def test_no_cell_stays_in_a_cache_after_a_call(write):
+    path = write("pet,age\n" + "cat,1 year\ndog,3 years\n" * 20)
+    mercer.compare(path, path, n_resamples=99, rng=0)
+    gc.collect()
+    assert [one.cache_info().currsize for one in (as_label, level_key, read_cell)] == [0, 0, 0]

@@ -1,5 +1,7 @@
 import json
 
+import duckdb
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -32,6 +34,23 @@ def test_pythons_own_containers_are_tables(frame, convert, assert_same):
     assert_same(open_data([convert(frame), frame]), open_data([frame, frame]))
 
 
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.Index,
+        pl.Series,
+        pa.array,
+        lambda cells: pa.chunked_array([cells]),
+        lambda cells: pa.record_batch({"a": cells}),
+        lambda cells: duckdb.connect().from_arrow(pa.table({"a": cells})),
+        lambda cells: narwhals.from_native(pd.DataFrame({"a": cells})),
+        lambda cells: narwhals.from_native(pl.Series("a", cells), series_only=True),
+    ],
+)
+def test_a_blank_is_a_value_in_any_frame_or_column(convert):
+    np.testing.assert_array_equal(open_data([convert([1.5, None])]).values, [[1.5], [np.nan]])
+
+
 def test_a_key_that_a_record_lacks_is_blank():
     np.testing.assert_array_equal(
         open_data([[{"a": 1}, {"b": 2}]]).values, [[1, np.nan], [np.nan, 2]]
@@ -61,6 +80,7 @@ def test_rows_may_mix_words_and_numbers():
         ({"a": "text"}, "must be a sequence"),
         ({"a": np.ones((3, 2))}, "must be a sequence"),
         ({}, "has no columns"),
+        (pl.LazyFrame({"a": [1]}), "x is a lazy table"),
         ([["a", 1], ["b"]], "all of one length"),
     ],
 )

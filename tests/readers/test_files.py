@@ -1,12 +1,17 @@
+import csv
 import gzip
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from mercer.data.open import open_data
+from mercer.readers import formats
+from mercer.readers.parts import Part, numbered
+from mercer.readers.paths import FORMATS
 
 WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -225,17 +230,20 @@ def test_folders_named_for_a_value_are_a_column(tmp_path):
     assert open_data([tmp_path / "year=2024"]).values.tolist() == [[2], [3]]
 
 
-def test_reading_files_imports_neither_pandas_nor_scipy(tmp_path, frame):
+def test_reading_files_imports_no_pandas_scipy_or_narwhals(tmp_path, frame):
     frame = frame.assign(time=pd.date_range("2020", periods=len(frame), unit="ns"))
     for name, writer in WRITERS.items():
         writer(frame, tmp_path / name)
     script = """
 import sys, pathlib, numpy
 from mercer.data.open import open_data
+from mercer.readers import formats
+from mercer.readers.parts import Part, numbered
+from mercer.readers.paths import FORMATS
 for path in pathlib.Path(sys.argv[1]).iterdir():
     open_data([path], split_by="alive", groups="time:week").samples[0].row_numbers(numpy.arange(2))
     open_data([path, path]).samples[0].times("time", numpy.arange(2))
-print({"pandas", "scipy"} & set(sys.modules))
+print({"pandas", "scipy", "narwhals"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
 
@@ -245,3 +253,26 @@ def test_a_first_row_is_data_only_if_its_words_are_values(tmp_path, first, rows)
     path = tmp_path / "a.csv"
     path.write_text(first + "\n" + "31,False\n47,True\n52,True\n" * 2)
     assert len(open_data([path]).values) == rows
+
+
+def test_a_long_cell_is_read_and_the_csv_modules_limit_is_left_alone(write):
+    path = write('a,b\n1,"' + "word, " * 50_000 + '"\n2,short\n')
+    assert open_data([path]).values[:, 0].tolist() == [1, 2]
+    assert csv.field_size_limit() == 131_072
+
+
+class FeatherPart(Part):
+    def __init__(self, path):
+        self.table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        super().__init__(str(path), self.table.column_names)
+
+    def read(self, places):
+        return numbered(self.table.select(places).to_batches())
+
+
+def test_a_format_needs_only_a_part_and_an_entry(tmp_path, monkeypatch, frame, assert_same):
+    monkeypatch.setattr(formats, "FeatherPart", FeatherPart, raising=False)
+    monkeypatch.setitem(FORMATS, ".feather", "mercer.readers.formats:FeatherPart")
+    frame[:20].to_feather(tmp_path / "1.feather")
+    frame[20:].to_csv(tmp_path / "2.csv", index=False)
+    assert_same(open_data([tmp_path, frame]), open_data([frame, frame]))
