@@ -2,12 +2,9 @@ import json
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from mercer.cli import main
-from mercer.cli.generate import _hold_out, _rate
-from mercer.data.write import write_table
 
 pytest.importorskip("torch")
 
@@ -78,7 +75,7 @@ def test_identifiers_and_text_keep_their_places_but_none_of_their_values(suffix,
         comment=[f"a private remark on person {one}" for one in range(200)],
         weight=rng.normal(70, 9, 200),
     )
-    write_table(real, f"real.{suffix}")
+    getattr(real, f"to_{suffix}")(f"real.{suffix}", index=False)
     assert main(["generate", f"real.{suffix}", "--max-steps", "1", "-o", "rows.parquet"]) == 0
     rows = pd.read_parquet("rows.parquet")
     assert list(rows) == list(real)
@@ -108,17 +105,13 @@ def test_copies_of_a_row_are_held_out_together_and_count_once(source, capsys):
     assert held_out["rows"] == 40
 
 
-@pytest.mark.parametrize("copied_above", [-np.inf, 0])
-def test_a_perfect_generator_passes_though_rows_have_copies(rng, copied_above):
-    def draw(count):
-        rows = rng.normal(size=(count, 2))
-        return rows.repeat(np.where(rows[:, 0] > copied_above, 4, 1), axis=0)
+def test_notes_are_printed_before_the_training_starts(source, capsys, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
 
-    from mercer.torch.layout import individuals
-
-    rows = rng.permutation(draw(1000))
-    held_out, learned = _hold_out(rows, individuals(rows))
-    assert not np.isin(held_out, learned).any()
-    made = rng.permutation(draw(20_000))[: len(held_out)]
-    tables = (pa.table(list(rows.T), ["a", "b"]) for rows in (made, held_out))
-    assert _rate(*tables, seed=0).pvalue > 0.01
+    pd.read_csv(source).assign(seen=["01/02/2024", "03/04/2024"] * 100).to_csv(source, index=False)
+    monkeypatch.setattr("mercer.torch.MMDGenerator.fit", interrupt)
+    assert generate() == 130
+    notes = capsys.readouterr().err
+    assert "'email' is an identifier, so it has fresh values." in notes
+    assert "'seen' is a timestamp, so it is left blank; write its dates as" in notes

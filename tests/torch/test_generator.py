@@ -32,6 +32,12 @@ def few_rows_to_judge_and_no_compiling(monkeypatch):
 
 
 @pytest.fixture
+def set_round(monkeypatch):
+    """Sets the number of steps between checks and checkpoints."""
+    return lambda steps: monkeypatch.setattr("mercer.torch.generator.ROUND", steps)
+
+
+@pytest.fixture
 def points(rng):
     return rng.normal(size=(300, 2)) @ [[1, 1], [0, 0.3]]
 
@@ -187,12 +193,12 @@ def test_each_mode_learns_a_correlation(mode, points):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_resumed_run_equals_an_unbroken_one(mode, points, tmp_path, monkeypatch):
-    monkeypatch.setattr("mercer.torch.generator.ROUND", 4)
+def test_a_resumed_run_equals_an_unbroken_one(mode, points, tmp_path, set_round, monkeypatch):
+    set_round(4)
     unbroken = quick(max_steps=14, **MODES[mode]()).fit(points)
     quick(max_steps=9, **MODES[mode]()).fit(points, checkpoint=tmp_path / "state")
-    rounds, run_round = [], training.Training.run_round
-    monkeypatch.setattr(training.Training, "run_round", lambda *a: rounds.append(run_round(*a)))
+    rounds, run_round = [], training.Trainer.run_round
+    monkeypatch.setattr(training.Trainer, "run_round", lambda *a: rounds.append(run_round(*a)))
     resumed = quick(max_steps=14, random_state=None, **MODES[mode]())
     resumed.fit(points, checkpoint=tmp_path / "state")
     assert len(rounds) == 2
@@ -200,8 +206,8 @@ def test_a_resumed_run_equals_an_unbroken_one(mode, points, tmp_path, monkeypatc
     np.testing.assert_array_equal(resumed.sample(9), unbroken.sample(9))
 
 
-def test_a_checkpoint_of_another_run_is_refused_and_kept(points, tmp_path, monkeypatch):
-    monkeypatch.setattr("mercer.torch.generator.ROUND", 4)
+def test_a_checkpoint_of_another_run_is_refused_and_kept(points, tmp_path, set_round):
+    set_round(4)
     quick().fit(points, checkpoint=tmp_path / "state")
     before = (tmp_path / "state").read_bytes()
     with pytest.raises(ValueError, match="other batch_size and data"):
@@ -209,8 +215,8 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(points, tmp_path, monke
     assert (tmp_path / "state").read_bytes() == before
 
 
-def test_training_stops_when_the_held_out_mmd_stops_falling(points, monkeypatch):
-    monkeypatch.setattr("mercer.torch.generator.ROUND", 10)
+def test_training_stops_when_the_held_out_mmd_stops_falling(points, set_round):
+    set_round(10)
     scores = quick(max_steps=10_000, patience=3).fit(points).history_.held_out
     assert np.argmin(scores) == len(scores) - 4
 
@@ -245,7 +251,7 @@ def test_other_files_are_refused_and_a_failed_save_keeps_the_old_one(fitted, tmp
     fitted.save(path := tmp_path / "model")
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr("mercer.torch.storage.save", lambda *_: 1 / 0)
+        patch.setattr("safetensors.torch.save", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             fitted.save(path)
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [whole]

@@ -9,7 +9,7 @@ import torch
 from torchmetrics import MetricCollection
 
 import mercer
-from mercer.torch.metrics import CMMD, FID, KID
+from mercer.torch import CMMD, FID, KID
 
 # Each case lists, for both ranks, the batches as (rows, whether they are real).
 RANK = """\

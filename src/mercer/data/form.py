@@ -1,4 +1,4 @@
-"""The way back: rows of numbers as the kind of container, and the types, that they came in."""
+"""The inverse of reading: rows of numbers in the container, and the types, that they came in."""
 
 import base64
 import json
@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from narwhals import dependencies, to_native
 from numpy.typing import NDArray
 
 from mercer.data.arrays import ArraySample
-from mercer.data.sample import Sample
+from mercer.data.sample import Dataset
 from mercer.data.stream import TableSample
-from mercer.inputs import EXACT, Data, Floats, is_frame, is_table
+from mercer.inputs import EXACT, Floats, is_table, is_tensor
 from mercer.readers.arrow import Array, Records, is_text
 from mercer.readers.cells import read_cell
 from mercer.readers.containers import is_tabular
@@ -35,8 +36,9 @@ Label: TypeAlias = str | float | None
 class Field:
     """A column as it came. `words` are a category's levels, or the two words of a boolean.
 
-    Numbers outside `finite` stand for the infinities. Codes such as 02139 are padded to `digits`.
     An empty word is a level that gets a stand-in: one for each row if `fresh`, or else its own.
+    Codes such as 02139 are padded to `digits`. `dtype` is NumPy's or pandas'. `finite` and `origin`
+    are as in `Column`, and `epoch` as in `Rule`.
     """
 
     name: Label | Sequence[Label]
@@ -64,13 +66,17 @@ class Form:
     empty: str = ""
     header: Sequence[tuple[Label, str]] = ()
 
-    def restore(self, values: Floats) -> Data:
+    @property
+    def is_array(self) -> bool:
+        return self.library in ("numpy", "torch")
+
+    def restore(self, values: Floats) -> Any:
         """`values` in the input's kind of container; a file's as an Arrow table.
 
         Integers and level codes are rounded, and NaN is a blank. Set-aside columns are absent.
         """
         values = np.asarray(values, dtype=np.float64)
-        if self.library in ("numpy", "torch"):
+        if self.is_array:
             return self._array(values)
         empty = self._empty()
         columns = zip(self.fields, empty.columns, values.T, strict=True)
@@ -90,7 +96,7 @@ class Form:
     def with_stand_ins(self, at: int, hidden: Floats, *, fresh: bool) -> "Form":
         """This form with no trace of a column's `hidden` levels or numbers.
 
-        Numbers then go by their rank, counted from a number with one more digit than any.
+        Numbers are then given as their ranks, which count from `number_origin`.
         """
         field, empty = self.fields[at], self._empty()
         kind = original = empty.schema.types[at]
@@ -101,18 +107,15 @@ class Form:
             # Plain text, since a dictionary type would hold the levels.
             kind = kind if kind == pa.large_string() else pa.string()
         else:
-            origin = 10 ** len(str(max(abs(field.origin + int(one)) for one in hidden[[0, -1]])))
+            origin = number_origin(max(abs(field.origin + int(one)) for one in hidden[[0, -1]]))
             field = replace(field, origin=origin, finite=None, epoch=None)
             is_roomy = kind == pa.float64() and origin < EXACT / 2
             kind = kind if is_roomy else pa.int64() if origin < 2**62 else pa.string()
         dtype = field.dtype if kind == original or field.dtype == "category" else ""
-        fields = (
-            *self.fields[:at],
-            replace(field, fresh=fresh, dtype=dtype),
-            *self.fields[at + 1 :],
-        )
+        field = replace(field, fresh=fresh, dtype=dtype)
+        fields = (*self.fields[:at], field, *self.fields[at + 1 :])
         empty = empty.set_column(at, pa.field(empty.schema.names[at], kind), pa.nulls(0, kind))
-        return replace(self, fields=fields, empty=_as_text(empty))
+        return replace(self, fields=fields, empty=_as_base64(empty))
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -128,7 +131,7 @@ class Form:
     def _empty(self) -> Records:
         return pa.ipc.open_stream(base64.b64decode(self.empty)).read_next_batch()
 
-    def _array(self, values: Floats) -> Data:
+    def _array(self, values: Floats) -> Any:
         if self.empty:  # long integers, which were read as a table
             table = replace(self, library="arrow", is_vector=False).restore(values)
             array = np.column_stack([column.to_numpy() for column in table.columns])
@@ -136,11 +139,9 @@ class Form:
             dtype = np.dtype(self.fields[0].dtype)
             array = (values if dtype.kind == "f" else _rounded(values, dtype)).astype(dtype)
         array = array[:, 0] if self.is_vector else array
-        if self.library == "torch":
-            return import_module("torch").from_numpy(array)
-        return array
+        return import_module("torch").from_numpy(array) if self.library == "torch" else array
 
-    def _pandas(self, table: Any) -> Data:
+    def _pandas(self, table: pa.Table) -> Any:
         frame = table.to_pandas()
         for name, field in zip(table.column_names, self.fields, strict=True):
             if field.dtype and field.dtype != str(frame[name].dtype):
@@ -161,38 +162,35 @@ class Form:
         return frame.set_axis(levels if len(levels) > 1 else levels[0], axis=1)
 
 
-def find_form(data: Data, sample: Sample, values: Floats) -> Form:
-    """The form of `data`, which was read as `sample`, with the rows `values`."""
+def find_form(data: Any, dataset: Dataset) -> Form:
+    """The form of `data`, which was read as the one sample of `dataset`."""
+    [sample] = dataset.samples
     if isinstance(sample, TableSample):
-        form = _table_form(data, sample, values)
+        form = _table_form(data, sample, dataset.values)
         if is_tabular(data):
             return form
     else:
         assert isinstance(sample, ArraySample)
         form = Form("numpy", (Field(None, dtype=sample.rows.dtype.name),))
-    is_vector = not is_path(data) and (data.ndim if hasattr(data, "ndim") else np.ndim(data)) == 1
-    return replace(
-        form, library="torch" if hasattr(data, "detach") else "numpy", is_vector=is_vector
-    )
+    is_vector = not is_path(data) and np.ndim(data) == 1
+    return replace(form, library="torch" if is_tensor(data) else "numpy", is_vector=is_vector)
 
 
-def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
+def _table_form(data: Any, sample: TableSample, values: Floats) -> Form:
+    data, library, originals = to_native(data, pass_through=True), "arrow", {}
+    if dependencies.is_pandas_like_dataframe(data) or dependencies.is_pandas_like_series(data):
+        each = data.items() if is_table(data) else [(data.to_frame().columns[0], data)]
+        library, originals = "pandas", {str(label): series for label, series in each}
+    elif dependencies.is_polars_dataframe(data) or dependencies.is_polars_series(data):
+        library = "polars"
     part = sample.source.parts[0]
     first, _ = next(sample.source.pieces([rule.key for rule in sample.schema.rules]))
-    fields, arrays, schema, originals = [], [], [], {}
-    if hasattr(data, "iloc"):
-        each = data.items() if is_table(data) else [(data.to_frame().columns[0], data)]
-        originals = {str(label): series for label, series in each}
+    fields, arrays, schema = [], [], []
     for rule, column in zip(sample.schema.rules, values.T, strict=True):
         array, filled = first[rule.key], column[~np.isnan(column)]
-        words = rule.column.levels or (_boolean_words(rule) if is_text(array) else ())
-        whole = not rule.column.finite and bool((filled % 1 == 0).all())
-        name, finite, origin = rule.column.name, rule.column.finite, rule.column.origin
-        field = Field(name, words, whole, epoch=rule.epoch, finite=finite, origin=origin)
-        if whole and is_text(array) and rule.meaning == "number" and (filled >= 0).all():
-            field = replace(field, digits=_padded_digits(array))
-        is_retyped = is_text(array) and (is_path(data) or not words)
-        arrays.append(pa.nulls(0, _natural_type(rule, field, filled)) if is_retyped else array[:0])
+        field = _find_field(rule, array, filled)
+        is_retyped = is_text(array) and (is_path(data) or not field.words)
+        arrays.append(pa.nulls(0, _parsed_type(rule, field, filled)) if is_retyped else array[:0])
         entry = pa.field(rule.column.name, arrays[-1].type)
         if isinstance(part, FramePart):
             entry = part.table.field(part.places[rule.key]).with_type(entry.type)
@@ -201,20 +199,31 @@ def _table_form(data: Data, sample: TableSample, values: Floats) -> Form:
                 field = replace(field, name=_plain(series.name), dtype=dtype)
         fields.append(field)
         schema.append(entry)
-    empty = _as_text(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema)))
-    library = (
-        "pandas" if hasattr(data, "iloc") else "polars" if hasattr(data, "to_arrow") else "arrow"
-    )
-    is_vector = is_frame(data) and not is_table(data)
-    header = []
+    empty = _as_base64(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema)))
+    is_vector, header = not (is_path(data) or is_table(data)), []
     # The keys of a record are columns without labels of their own.
     if not is_vector and all(entry.name in originals for entry in schema):
         levels = map(data.columns.get_level_values, range(data.columns.nlevels))
+        # Only an index of dates, periods or durations has a frequency.
         header = [(_plain(one.name), str(one.dtype) * hasattr(one, "freq")) for one in levels]
     return Form(library, tuple(fields), is_vector, empty, header)
 
 
-def _as_text(empty: Records) -> str:
+def _find_field(rule: Rule, array: Array, filled: Floats) -> Field:
+    """From a column's first cells as they came, and all its values that are not blank."""
+    column, words, digits = rule.column, rule.column.levels, 0
+    whole = not column.finite and bool((filled % 1 == 0).all())
+    is_yes_or_no = any(word.casefold() in ("yes", "no") for word in rule.spellings)
+    if is_text(array) and is_yes_or_no and not words:
+        spelled = {read_cell(word).value: word for word in rule.spellings}
+        words = spelled.get(0, "no"), spelled.get(1, "yes")
+    if is_text(array) and whole and rule.meaning == "number" and (filled >= 0).all():
+        padded = (one for one in distinct_labels(array)[1] if re.fullmatch(r"0\d+", one))
+        digits = min(map(len, padded), default=0)
+    return Field(column.name, words, whole, "", rule.epoch, column.finite, digits, column.origin)
+
+
+def _as_base64(empty: Records) -> str:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, empty.schema) as writer:
         writer.write_batch(empty)
@@ -229,22 +238,10 @@ def _plain(name: Any) -> Any:
     return name if isinstance(name, int | float | None) else str(name)
 
 
-def _boolean_words(rule: Rule) -> tuple[str, ...]:
-    spelled = {read_cell(word).value: word for word in rule.spellings}
-    is_yes_or_no = any(word.casefold() in ("yes", "no") for word in rule.spellings)
-    return (spelled.get(0, "no"), spelled.get(1, "yes")) if is_yes_or_no else ()
-
-
-def _padded_digits(array: Array) -> int:
-    """The length of the labels that start with zeros, or 0 if there are none."""
-    labels = distinct_labels(array)[1]
-    return min((len(one) for one in labels if re.fullmatch(r"0\d+", one)), default=0)
-
-
-def _natural_type(rule: Rule, field: Field, filled: Floats) -> Any:
+def _parsed_type(rule: Rule, field: Field, filled: Floats) -> pa.DataType:
     """The type for a column that was read from text."""
-    words, whole = field.words, field.whole
-    if words or field.digits or abs(field.origin) + EXACT > 2**63:
+    whole = field.whole
+    if field.words or field.digits or abs(field.origin) + EXACT > 2**63:
         return pa.string()
     if rule.meaning == "boolean":
         return pa.bool_()
@@ -261,12 +258,12 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
     serials = np.arange(1.0, len(values) + 1) if field.fresh else values + 1
     if field.words:
         codes = pa.array(np.rint(values).clip(0, len(field.words) - 1).astype(int), mask=blank)
-        if not pa.types.is_dictionary(kind):
-            words = pa.array(field.words).take(codes)
-            if "" in field.words:
-                words = pc.if_else(pc.equal(words, ""), stand_ins(serials), words)
-            return words.cast(kind)
-        return _categorical(field.words, codes, empty)
+        if pa.types.is_dictionary(kind):
+            return _categorical(field.words, codes, empty)
+        words = pa.array(field.words).take(codes)
+        if "" in field.words:
+            words = pc.if_else(pc.equal(words, ""), text_stand_ins(serials), words)
+        return words.cast(kind)
     if pa.types.is_boolean(kind):
         return pa.array(values >= 0.5, mask=blank)
     if field.digits or field.origin:
@@ -279,9 +276,8 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
     if field.epoch:
         values = values / field.epoch[1] + field.epoch[0]
     if pa.types.is_date(kind):
-        return pa.array(_rounded(values / 86_400, np.dtype("int32")), pa.date32(), mask=blank).cast(
-            kind
-        )
+        days = _rounded(values / 86_400, np.dtype("int32"))
+        return pa.array(days, pa.date32(), mask=blank).cast(kind)
     values = np.rint(values) if field.whole else values
     if pa.types.is_temporal(kind):
         ticks = _rounded(values * TICKS[kind.unit], np.dtype(f"int{kind.bit_width}"))
@@ -291,11 +287,14 @@ def _restored(field: Field, empty: Array, values: Floats) -> Array:
     return pa.array(values, mask=blank).cast(kind, safe=False)
 
 
-def stand_ins(serials: NDArray[Any]) -> Array:
-    """Text that is plainly nobody's."""
-    return pc.binary_join_element_wise(
-        STAND_IN, pa.array(serials.astype(int)).cast(pa.string()), ""
-    )
+def text_stand_ins(serials: NDArray[Any]) -> Array:
+    """Text that cannot be taken for a real value: synthetic-1, synthetic-2 and so on."""
+    return pc.binary_join_element_wise(STAND_IN, pa.array(serials.astype(int)).cast("string"), "")
+
+
+def number_origin(largest: float) -> int:
+    """Where stand-ins for numbers start: they have one more digit than the `largest` real one."""
+    return int(10 ** len(str(round(largest))))
 
 
 def _categorical(words: tuple[str, ...], codes: Array, empty: Array) -> Array:
@@ -309,11 +308,8 @@ def _categorical(words: tuple[str, ...], codes: Array, empty: Array) -> Array:
     )
 
 
-def _rounded(values: Floats, dtype: np.dtype[Any]) -> Any:
+def _rounded(values: Floats, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The nearest values that an integer or boolean type can hold."""
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return (
-        np.rint(values)
-        .clip(low, high if high < 2**53 else np.nextafter(float(high), 0))
-        .astype(dtype)
-    )
+    high = high if high < EXACT else np.nextafter(float(high), 0)
+    return np.rint(values).clip(low, high).astype(dtype)

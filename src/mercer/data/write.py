@@ -1,8 +1,7 @@
-"""Write a table so that the file is whole or absent, and its text is never run as a formula."""
+"""Write generated rows to a file that is whole or absent, and whose text is never a formula."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +9,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from mercer.inputs import Data
+from mercer.data.form import number_origin, text_stand_ins
+from mercer.data.sample import Dataset
+from mercer.data.stream import TableSample
 from mercer.readers.arrow import Array, is_text, to_floats
-from mercer.readers.frames import to_arrow
 from mercer.readers.parse import TICKS
+from mercer.readers.source import Source
 from mercer.storage import replacing
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -30,27 +31,57 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def write_table(table: Data, path: str | os.PathLike[str]) -> None:
+def with_set_aside_columns(rows: pa.Table, data: Dataset) -> pa.Table:
+    """`rows` with the columns that `data` set aside: fresh identifiers, and otherwise blanks."""
+    [sample] = data.samples
+    assert isinstance(sample, TableSample)
+    source, aside = sample.source, {one.name for one in data.schema.set_aside}
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    for key, name in source.names.items():
+        if name in data.schema.identifiers:
+            columns[name] = _fresh_identifiers(len(rows), source, key)
+        elif name in aside:
+            columns[name] = pa.nulls(len(rows), _value_type(source, key))
+    return pa.table({name: columns[name] for name in source.names.values() if name in columns})
+
+
+def _fresh_identifiers(count: int, source: Source, key: str) -> Array:
+    """Distinct values that no real row has: numbers with one more digit, or else marked text."""
+    serials, kind = np.arange(1, count + 1), _value_type(source, key)
+    try:
+        parts = (columns[key].cast(pa.float64(), safe=False) for columns, _ in source.pieces([key]))
+        largest = max(pc.max(pc.abs(part)).as_py() or 0 for part in parts)
+    except pa.ArrowException:
+        return text_stand_ins(serials)
+    # Identifiers that fill 64 bits are hashes, which leave the small numbers free.
+    fresh = pa.array(serials + (number_origin(largest) if largest < 1e18 else 0))
+    fits = pa.types.is_integer(kind) and fresh[-1].as_py() < 2 ** (kind.bit_width - 1)
+    return fresh.cast(kind) if fits else fresh
+
+
+def _value_type(source: Source, key: str) -> pa.DataType:
+    kind = next(source.pieces([key]))[0][key].type
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:
     """Write a table as CSV, TSV or Parquet, by the end of `path`."""
-    path, table = check_destination(path), to_arrow(table, "table")
+    path = check_destination(path)
+    suffix = path.suffix.lower()
     try:
         with replacing(path) as draft, draft.open("wb") as file:
-            _write(table, file, path.suffix.lower())
+            if suffix == ".parquet":
+                pyarrow.parquet.write_table(table, file)
+            else:
+                names = _escaped(pa.array(table.column_names)).to_pylist()
+                columns = [_escaped(column.combine_chunks()) for column in table.columns]
+                options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
+                pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)
     except pa.ArrowException as error:
         raise ValueError(f"{path} cannot be written: {error}") from error
 
 
-def _write(table: Any, file: Any, suffix: str) -> None:
-    if suffix == ".parquet":
-        pyarrow.parquet.write_table(table, file)
-        return
-    names = _harmless(pa.array(table.column_names)).to_pylist()
-    table = pa.table([_harmless(column.combine_chunks()) for column in table.columns], names=names)
-    options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
-    pyarrow.csv.write_csv(table, file, options)
-
-
-def _harmless(array: Array) -> Array:
+def _escaped(array: Array) -> Array:
     """A column for a text file: formulas behind an apostrophe, and durations as on a clock."""
     if array.null_count == len(array):
         return pa.nulls(len(array), pa.string())

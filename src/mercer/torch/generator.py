@@ -1,31 +1,36 @@
-"""A network from noise to data, trained by MMD² with no discriminator."""
+"""The generator, a network from noise to data that is trained by MMD², and its files."""
 
 import hashlib
+import json
 import os
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mercer.inputs import Data, Seed, as_generator, as_number, check_count
+from mercer.inputs import Seed, TableLike, as_generator, as_number, check_count
 from mercer.kernels.base import KernelLike, as_kernel
-from mercer.kernels.formulas import MultiScale
 from mercer.readers.selection import Wanted
 from mercer.runtime.progress import with_progress
 from mercer.schema.schema import SetAside
-from mercer.torch import storage
+from mercer.storage import replacing
 from mercer.torch.layout import Layout
-from mercer.torch.networks import Critic, Network, noise_size_of
+from mercer.torch.networks import Critic, Network, noise_size_of, trainable
 from mercer.torch.sampler import Sampler
-from mercer.torch.training import ROUND, History, Training, seeded
+from mercer.torch.screening import TrainingTable
+from mercer.torch.training import ROUND, History, Trainer, seeded
 
 MOST_ROWS = 100_000_000
+FORMAT_VERSION = 3
+READABLE = ("1", "2", "3")
+"""Earlier formats only lack fields, such as a layout's `rules`, whose defaults hold for them."""
 
 
-class OtherRunError(ValueError):
+class CheckpointMismatchError(ValueError):
     """A checkpoint was written for other data or settings."""
 
 
@@ -91,7 +96,11 @@ class MMDGenerator:
     random_state: Seed = None
 
     def fit(
-        self, data: Data, *, include: Wanted = (), checkpoint: str | os.PathLike[str] | None = None
+        self,
+        data: TableLike | TrainingTable,
+        *,
+        include: Wanted = (),
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train. The file `checkpoint` is written every 100 steps, and resumed from if it exists.
 
@@ -99,39 +108,38 @@ class MMDGenerator:
         their real values, although they look like identifiers, text or personal details.
         """
         self._check_options()
-        layout, rows = Layout.fit(
-            data, include, coded=self.network is None and self.features is None
-        )
+        has_own_modules = self.network is not None or self.features is not None
+        layout, rows = Layout.fit(data, include, coded=not has_own_modules)
         stored = _open_checkpoint(checkpoint) if checkpoint is not None else None
         seed = int(as_generator(self.random_state, "random_state").integers(1 << 63))
         if stored and self.random_state is None:
             seed = stored["run"]["seed"]
+        home = data.device if isinstance(data, Tensor) else None
+        trainer = self._trainer(layout, rows, home, seed)
         digest = hashlib.sha256(np.ascontiguousarray(rows.numpy()).data).hexdigest()
-        training = self._training(layout, rows.to(self._like(data)), seed)
-        run = training.settings() | {"data": digest}
+        run = trainer.settings() | {"data": digest}
         if stored:
             if changed := [name for name in run if run[name] != stored["run"].get(name)]:
-                raise OtherRunError(
+                raise CheckpointMismatchError(
                     f"{checkpoint} is from a run with other {' and '.join(changed)}; "
                     "delete it, or choose another name"
                 )
-            training.resume(stored["state"], History(**stored["history"]))
-        starts = range(len(training.history.loss), self.max_steps, ROUND)
+            trainer.resume(stored["state"], History(**stored["history"]))
+        starts = range(len(trainer.history.loss), self.max_steps, ROUND)
         for start in with_progress(starts, len(starts), "training"):
-            if self.patience is not None and training.rounds_since_best >= self.patience:
+            if self.patience is not None and trainer.rounds_since_best >= self.patience:
                 break
-            training.run_round(steps := min(ROUND, self.max_steps - start))
+            trainer.run_round(steps := min(ROUND, self.max_steps - start))
             if checkpoint is not None and steps == ROUND:
-                content = {"run": run, "state": training.state(), "history": training.history}
-                storage.write(checkpoint, "checkpoint", content)
-        training.network.load_state_dict(training.best.state_dict())
-        sampler = Sampler(training.network, training.noise_size, layout)
+                content = {"run": run, "state": trainer.state(), "history": trainer.history}
+                _write(checkpoint, "checkpoint", content)
+        trainer.network.load_state_dict(trainer.best.state_dict())
+        sampler = Sampler(trainer.network, trainer.noise_size, layout)
         sampler.calibrate(rng := np.random.default_rng(seed))
-        self._sampler, self._rng, self.history_ = sampler, rng, training.history
-        self._home = data.device if isinstance(data, Tensor) else None
+        self._sampler, self._rng, self._home, self.history_ = sampler, rng, home, trainer.history
         return self
 
-    def sample(self, count: int, *, rng: Seed = None) -> Data:
+    def sample(self, count: int, *, rng: Seed = None) -> Any:
         """New rows, in the kind of container that `fit` was given; an Arrow table for a path.
 
         Without `rng`, each call goes on from the last, in a stream that `random_state` decides.
@@ -168,7 +176,7 @@ class MMDGenerator:
             "history": self.history_,
             "rng": self._rng.bit_generator.state,
         }
-        storage.write(path, "generator", content)
+        _write(path, "generator", content)
 
     @classmethod
     def load(
@@ -179,7 +187,7 @@ class MMDGenerator:
         device: str | torch.device | None = None,
     ) -> Self:
         """A saved generator. The file holds no code, so your own `network` is passed again."""
-        stored = storage.read(path, "generator")
+        stored = _read(path, "generator")
         if network is None and not stored["is_built_in"]:
             raise ValueError(f"{path} holds the weights of your own network; pass one as network")
         layout = Layout.from_stored(stored["layout"])
@@ -207,11 +215,7 @@ class MMDGenerator:
             if not isinstance(module := getattr(self, name), nn.Module | None):
                 raise TypeError(f"{name} must be a torch.nn.Module, not {type(module).__name__}")
             is_trained = name == "network" or self.adversarial
-            if (
-                module is not None
-                and is_trained
-                and not any(one.requires_grad for one in module.parameters())
-            ):
+            if module is not None and is_trained and not trainable(module):
                 raise ValueError(f"{name} has no parameters to train")
         check_count(self.max_steps, "max_steps", maximum=100_000_000)
         check_count(self.batch_size, "batch_size", minimum=2, maximum=1_000_000)
@@ -223,43 +227,80 @@ class MMDGenerator:
         if self.learning_rate is not None:
             as_number(self.learning_rate, "learning_rate")
 
-    def _like(self, data: Data) -> Tensor:
-        """An empty tensor with the device and the float width to train in."""
-        modules = [one for one in (self.network, self.features) if one is not None]
-        own = next((one for module in modules for one in module.parameters()), None)
-        home = data.device if isinstance(data, Tensor) else "cpu"
-        like = torch.empty(0, dtype=torch.float32, device=home) if own is None else own.new_empty(0)
-        return like.to(self.device)
-
-    def _training(self, layout: Layout, rows: Tensor, seed: int) -> Training:
+    def _trainer(
+        self, layout: Layout, rows: Tensor, home: torch.device | None, seed: int
+    ) -> Trainer:
+        network, features = self.network, self.features
+        # The caller's own modules decide the device and the float width, if there are any.
+        own = [p for one in (network, features) if one is not None for p in one.parameters()]
+        device, dtype = (own[0].device, own[0].dtype) if own else (home or "cpu", torch.float32)
+        rows = rows.to(device if self.device is None else self.device, dtype)
         with seeded(rows, seed):
-            network, features = self.network, self.features
             if network is None:
                 network = Network(layout.shape, None if layout.coding else rows)
             if features is None:
                 features = Critic(rows) if self.adversarial else nn.Identity()
         is_plain = self.network is None and not self.adversarial
-        training = Training(
+        return Trainer(
+            rows,
+            layout,
             network=network.to(rows),
             noise_size=int(self.noise_size or noise_size_of(network)),
-            finish=layout.finisher().to(rows.device),
             features=features.to(rows),
             adversarial=self.adversarial,
-            given_kernel=MultiScale() if self.kernel is None else as_kernel(self.kernel),
+            given_kernel=None if self.kernel is None else as_kernel(self.kernel),
             batch_size=int(self.batch_size),
             learning_rate=float(self.learning_rate or (5e-3 if is_plain else 1e-3)),
             seed=seed,
-            numbers=len(layout.coding.numbers) if layout.coding else 0,
-            barred=len(layout.barred),
-            sharpen=self.kernel is None and layout.coding is not None,
         )
-        training.prepare(rows)
-        return training
 
 
-def _open_checkpoint(path: str | os.PathLike[str]) -> dict[str, Data] | None:
+def _open_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     if Path(path).exists():
-        return storage.read(path, "checkpoint")
+        return _read(path, "checkpoint")
     if not Path(path).resolve().parent.is_dir():
         raise FileNotFoundError(f"there is no folder {Path(path).parent} for the checkpoint")
     return None
+
+
+def _write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
+    """Write a safetensors file: the arrays and tensors in `content`, and the rest as JSON."""
+    tensors: dict[str, Tensor] = {}
+
+    def encode(value: Any) -> dict[str, Any]:
+        if is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        name, is_tensor = str(len(tensors)), isinstance(value, Tensor)
+        tensor = value.detach().cpu() if is_tensor else torch.from_numpy(np.array(value))
+        tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
+        return {"$tensor" if is_tensor else "$array": name}
+
+    text = json.dumps(content, default=encode)
+    header = {"mercer": kind, "format_version": str(FORMAT_VERSION), "content": text}
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, header))
+
+
+def _read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
+    """What `_write` stored, with dataclasses as dictionaries. No code in the file is run."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no file {path} to read a {kind} from")
+    try:
+        with safetensors.safe_open(os.fspath(path), "pt") as file:
+            header = file.metadata() or {}
+            if header.get("mercer") != kind:
+                raise ValueError(f"{path} is not a {kind} from Mercer")
+            if (version := header.get("format_version")) not in READABLE:
+                raise ValueError(
+                    f"{path} has format {version!r}, and this Mercer reads up to format "
+                    f"{FORMAT_VERSION}; use the version that wrote it"
+                )
+
+            def decode(entry: dict[str, Any]) -> Any:
+                if "$array" in entry:
+                    return file.get_tensor(entry["$array"]).clone().numpy()
+                return file.get_tensor(entry["$tensor"]).clone() if "$tensor" in entry else entry
+
+            return dict(json.loads(header["content"], object_hook=decode))
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
+        raise ValueError(f"{path} is not a {kind} from Mercer, or is damaged: {error}") from error

@@ -7,19 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from mercer.data.form import Form
 from mercer.data.hashing import Hashes, hash_rows
-from mercer.inputs import Data, Floats, Integers, is_table
+from mercer.inputs import Floats, Integers, check_row_count
 from mercer.readers.selection import Wanted
 from mercer.schema.schema import Column, SetAside
-from mercer.torch.coding import Coding, Harden
-from mercer.torch.discovery import find_rules
-from mercer.torch.packed_dates import packed
-from mercer.torch.rules import Rules
-from mercer.torch.screening import MOST_REPEATS, ScreenedTable, read_table, screen
+from mercer.torch.coding import Coding, pack_dates
+from mercer.torch.margins import Choice, Mask, Number
+from mercer.torch.rules import Bound, FunctionalDependency, RuleFinder, Rules
+from mercer.torch.screening import MOST_REPEATS, TrainingTable, read_table, screen
 
 FEWEST_ROWS = 10
 
@@ -28,13 +26,14 @@ FEWEST_ROWS = 10
 class Layout:
     """`shape` is a training row's. With a `coding`, the network makes coded rows, not the values.
 
-    `barred` holds the hashes of the training rows that no sample may repeat, `personal` columns
-    aside. `dates` has the format of each column of packed dates, which are coded as seconds.
+    `barred` has the sorted hashes of the training rows that no sample may repeat, without their
+    `personal` columns. `dates` has the format of each column of packed dates.
     """
 
     form: Form
     shape: tuple[int, ...]
     is_single: bool
+    """Whether the data are float32."""
     set_aside: tuple[SetAside, ...]
     coding: Coding | None = None
     barred: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
@@ -44,49 +43,37 @@ class Layout:
     notes: Sequence[str] = ()
 
     @classmethod
-    def fit(cls, data: Data, include: Wanted, *, coded: bool) -> tuple[Self, Tensor]:
+    def fit(cls, data: Any, include: Wanted, *, coded: bool) -> tuple[Self, Tensor]:
         """The layout, and the rows to imitate. Only vectors and tables can be `coded`."""
-        shape = () if is_table(data) else tuple(getattr(data, "shape", ()))[1:]
-        flat = data.reshape(len(data), math.prod(shape)) if len(shape) > 1 else data
-        table = read_table(flat, include=include)
-        values = table.values
-        if len(values) < FEWEST_ROWS:
-            raise ValueError(f"data has {len(values)} row(s), and needs at least {FEWEST_ROWS}")
-        layout = cls(table.form, shape, values.dtype == np.float32, table.schema.set_aside)
-        if coded and len(shape) < 2:
-            return layout, torch.from_numpy(layout._code(screen(table, include)))
-        for column, cells in zip(table.columns, values.T, strict=True):
+        shape = tuple(data.shape[1:]) if getattr(data, "ndim", 0) > 2 else ()
+        flat = data.reshape(len(data), math.prod(shape)) if shape else data
+        table = data if isinstance(data, TrainingTable) else read_table(flat, include=include)
+        values, schema = table.values, table.dataset.schema
+        check_row_count(len(values), "data", FEWEST_ROWS)
+        is_single = values.dtype == np.float32
+        layout = cls(table.form, shape or values.shape[1:], is_single, schema.set_aside)
+        if coded and not shape:
+            return layout, layout._code(table if table.profiles else screen(table, include))
+        for column, cells in zip(schema.columns, values.T, strict=True):
             if (has_blanks := np.isnan(cells).any()) or column.kind == "category":
                 raise ValueError(
                     f"column {column.name!r} has {'blanks' if has_blanks else 'categories'}, which "
                     "your own modules cannot take; encode it, or leave out network and features"
                 )
-        layout.shape = shape if len(shape) > 1 else values.shape[1:]
         return layout, torch.tensor(values).reshape(len(values), *layout.shape)
 
-    def finisher(self) -> nn.Module:
-        """What makes a network's outputs comparable with the rows to imitate."""
-        return Harden(self.coding) if self.coding else _Reshape(self.shape)
-
-    def values(self, outputs: Floats, rng: np.random.Generator) -> Floats:
-        """Flat outputs as the data's numbers, less the rows that are barred or break a rule."""
+    def decode(self, outputs: Floats, rng: np.random.Generator) -> Floats:
+        """Flat outputs as stored values, less the rows that are copies or that break a rule."""
         values = self.coding.decode(outputs, rng) if self.coding else outputs
         if self.coding and self.rules:
-            values = self.rules.obeyed(values, self.coding, rng)
+            values = self.rules.enforce(values, self.coding, rng)
         values = values.astype(np.float32) if self.is_single else values
-        return values[~self._bars(values)]
+        return values[~self._is_training_row(values)] if len(self.barred) else values
 
-    def _bars(self, values: Floats) -> NDArray[np.bool_]:
-        if not len(self.barred):
-            return np.zeros(len(values), bool)
-        hashes = hash_rows(np.delete(values, self.personal, axis=1))
-        return np.equal(self.barred.take(self.barred.searchsorted(hashes), mode="clip"), hashes)
-
-    def restore(self, values: Floats) -> Data:
-        """The data's numbers in the data's container."""
-        values = values.copy() if self.dates else values
+    def restore(self, values: Floats) -> Any:
+        """Stored values, which are overwritten, in the data's container."""
         for at, date_format in self.dates:
-            values[:, at] = packed(values[:, at], date_format)
+            values[:, at] = pack_dates(values[:, at], date_format)
         restored = self.form.restore(values)
         return restored.reshape(len(values), *self.shape) if len(self.shape) > 1 else restored
 
@@ -95,50 +82,65 @@ class Layout:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            "form": Form.from_json(stored["form"]),
-            "shape": tuple(stored["shape"]),
-            "set_aside": tuple(SetAside(**one) for one in stored["set_aside"]),
-            "coding": stored["coding"] and Coding.from_stored(**stored["coding"]),
-            "rules": stored.get("rules") and Rules.from_stored(**stored["rules"]),
-        }
-        return cls(**stored | parts)
+        """From `stored`, after a file has turned its dataclasses into dictionaries."""
+        layout = cls(**stored)
+        layout.form, layout.shape = Form.from_json(stored["form"]), tuple(stored["shape"])
+        layout.set_aside = tuple(SetAside(**one) for one in stored["set_aside"])
+        if coding := stored["coding"]:
+            numbers = [Number(**one) for one in coding["numbers"]]
+            layout.coding = Coding(numbers, [Choice(**one) for one in coding["choices"]])
+        if rules := stored.get("rules"):
+            dependencies = [FunctionalDependency(**one) for one in rules["dependencies"]]
+            bounds = [Bound(**one) for one in rules["bounds"]]
+            layout.rules = Rules(rules["order"], dependencies, bounds)
+        return layout
 
-    def _code(self, table: ScreenedTable) -> Floats:
+    def _is_training_row(self, values: Floats) -> Mask:
+        hashes = hash_rows(np.delete(values, self.personal, axis=1))
+        return np.equal(self.barred.take(self.barred.searchsorted(hashes), mode="clip"), hashes)
+
+    def _code(self, table: TrainingTable) -> Tensor:
         """Fit the coding and the rules, and return the coded rows."""
-        values, profiles = _with_round_infinities(table.values, table.columns), table.profiles
+        values, profiles = _round_infinities(table.values, table.dataset.columns), table.profiles
         self.coding, rows = Coding.fit(values, profiles)
         self.shape, self.notes = rows.shape[1:], table.notes
-        cells = [one.to_store(own) for one, own in zip(profiles, values.T, strict=True)]
-        self.rules = find_rules(stored := np.column_stack(cells), profiles, self.coding)
+        stored = np.column_stack([one.to_store(values[:, at]) for at, one in enumerate(profiles)])
+        self.rules = RuleFinder(stored, profiles, self.coding).find()
         self.personal = [at for at, one in enumerate(profiles) if one.is_personal]
         self.dates = [(at, one.date_format) for at, one in enumerate(profiles) if one.date_format]
-        chance = (rng := np.random.default_rng(0)).permuted(stored, axis=0)
-        chance = self.rules.obeyed(chance, self.coding, rng) if self.rules else chance
-        self.barred = _telling_rows(*(np.delete(one, self.personal, 1) for one in (stored, chance)))
-        fixed = {one.target for one in self.rules.lookups} if self.rules else set()
+        shuffled = (rng := np.random.default_rng(0)).permuted(stored, axis=0)
+        shuffled = self.rules.enforce(shuffled, self.coding, rng) if self.rules else shuffled
+        self.barred = _rare_rows(*(np.delete(one, self.personal, 1) for one in (stored, shuffled)))
+        fixed = {one.target for one in self.rules.dependencies} if self.rules else set()
         for at, one in enumerate(profiles):
             if len(one.hidden):
                 is_fresh = one.is_personal and at not in fixed
                 self.form = self.form.with_stand_ins(at, one.hidden, fresh=is_fresh)
-        return rows
+        return torch.from_numpy(rows)
 
 
-class _Reshape(nn.Module):
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        self.shape = shape
-
-    def forward(self, outputs: Tensor) -> Tensor:
-        if outputs.shape[1:].numel() != math.prod(self.shape):
-            raise ValueError(
-                f"network makes rows of shape {tuple(outputs.shape[1:])}, "
-                f"but the data's have shape {self.shape}"
-            )
-        return outputs.reshape(len(outputs), *self.shape)
+def first_copies(values: Floats) -> Integers:
+    """Each row's position, or that of its first copy where chance would hardly have made copies."""
+    _, first, places, counts = np.unique(hash_rows(values), True, True, True)
+    shuffled = np.random.default_rng(0).permuted(values, axis=0)
+    are_copies = (counts[places] <= MOST_REPEATS) & (len(_rare_rows(values, shuffled)) > 0)
+    return np.where(are_copies, first[places], np.arange(len(values)))
 
 
-def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
+def _rare_rows(values: Floats, shuffled: Floats) -> Hashes:
+    """The rows with at most twice the median count, unless 5% of `shuffled` rows are among them.
+
+    In a table of a few yes-or-no columns every possible row is a real one, and reveals nothing.
+    """
+    hashes, counts = np.unique(hash_rows(values), return_counts=True)
+    by_chance = hash_rows(shuffled)
+    for most in min(2 * np.median(counts), MOST_REPEATS), 2:
+        if np.isin(by_chance, rare := hashes[counts <= most]).sum() < 0.05 * max(len(shuffled), 1):
+            return rare
+    return hashes[:0]
+
+
+def _round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
     """What stands for an infinity is a sum, whose last digits would hide the column's rounding."""
     for at, column in enumerate(columns):
         if column.finite:
@@ -146,24 +148,3 @@ def _with_round_infinities(values: Floats, columns: Sequence[Column]) -> Floats:
             beyond = (values[:, at] < low) | (values[:, at] > high)
             values[beyond, at] = [float(f"{one:.14g}") for one in values[beyond, at]]
     return values
-
-
-def individuals(values: Floats) -> Integers:
-    """Each row's place, or that of its first copy where chance would hardly have made copies."""
-    _, first, places, counts = np.unique(hash_rows(values), True, True, True)
-    chance = np.random.default_rng(0).permuted(values, axis=0)
-    are_copies = (counts[places] <= MOST_REPEATS) & (len(_telling_rows(values, chance)) > 0)
-    return np.where(are_copies, first[places], np.arange(len(values)))
-
-
-def _telling_rows(values: Floats, chance: Floats) -> Hashes:
-    """The rows that occur at most twice as often as is usual, unless `chance` often has them.
-
-    In a table of a few yes-or-no columns every possible row is a real one, and reveals nothing.
-    """
-    hashes, counts = np.unique(hash_rows(values), return_counts=True)
-    shuffled = hash_rows(chance)
-    for most in min(2 * np.median(counts), MOST_REPEATS), 2:
-        if np.isin(shuffled, rare := hashes[counts <= most]).sum() < 0.05 * max(len(chance), 1):
-            return rare
-    return hashes[:0]

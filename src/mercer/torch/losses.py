@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mercer.embedding import tensors
 from mercer.embedding.hsic import FEWEST_ROWS
-from mercer.inputs import Data, check_choice
+from mercer.inputs import Numbers, check_choice
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.formulas import MultiScale, kernel_or_default
 
@@ -52,7 +52,12 @@ class MMDLoss(nn.Module):
             self.kernel_module = kernel  # so that its parameters and device follow this module's
 
     def forward(
-        self, x: Tensor, y: Tensor, *, weights_x: Data = None, weights_y: Data = None
+        self,
+        x: Tensor,
+        y: Tensor,
+        *,
+        weights_x: Numbers | None = None,
+        weights_y: Numbers | None = None,
     ) -> Tensor:
         """The loss. Weights, one for each row, need not sum to 1, and can have gradients."""
         value = tensors.mmd2(
@@ -65,7 +70,7 @@ class MMDLoss(nn.Module):
         )
         if not self.sqrt:
             return value
-        # The root's slope is infinite at 0, where the batches agree and nothing should move.
+        # The root's derivative is infinite at 0, where the batches agree: make it 0 there.
         return value.masked_fill(value <= 0, 1.0).sqrt().masked_fill(value <= 0, 0.0)
 
     def extra_repr(self) -> str:

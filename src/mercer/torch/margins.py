@@ -1,8 +1,8 @@
-"""One column's own distribution, and how a network's outputs are made to follow it exactly."""
+"""A column's marginal distribution, and the mapping of a network's outputs onto it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,11 @@ from scipy.special import ndtri
 from mercer.data.hashing import fractions
 from mercer.inputs import Floats, Integers
 
-# Shares from 0 to 1 that are dense in the tails, where a quantile function bends most.
+Mask: TypeAlias = NDArray[np.bool_]
+
+# Chebyshev nodes on [0, 1]: they are dense in the tails, where a quantile function bends most.
 KNOTS = (1 - np.cos(np.linspace(0, np.pi, 1025))) / 2
-MOST_OPTIONS = 24
+MOST_OPTIONS = 24  # the network scores this many levels; saved generators depend on it
 MOST_DECIMALS = 6
 ROUNDED_SHARE = 0.95
 """A few values, such as a mean that fills the blanks, may be off their column's rounding."""
@@ -24,6 +26,7 @@ class Number:
     """A quantile function through (`shares`, `values`), which is flat where a value repeats.
 
     `outputs` are the network's own quantiles, so that an output's rank chooses its value.
+    `lattice` is the column's rounding: see `_find_lattice`.
     """
 
     column: int
@@ -33,29 +36,27 @@ class Number:
     outputs: Floats = field(default_factory=lambda: np.zeros(len(KNOTS)))
 
     @classmethod
-    def fit(
-        cls, column: int, filled: Floats, are_common: Callable[[Floats], NDArray[np.bool_]]
-    ) -> Self:
-        """Only common values are point masses, and those that repeat next to another value.
+    def fit(cls, column: int, filled: Floats, are_common: Callable[[Floats], Mask]) -> Self:
+        """Common values are point masses, as are repeated ones with a neighbour one step away.
 
-        Any other is moved, and is a point on a slope: no sample and no file gives it away.
+        Any other is moved 20% to 50% of the way to its nearest neighbour, and interpolated
+        through, so that neither a sample nor a saved file reveals it.
         """
         values, counts = np.unique(filled, return_counts=True)
-        ends, lattice = np.cumsum(counts), _lattice(values)
+        ends, lattice = np.cumsum(counts), _find_lattice(values)
         down, up = np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf)
         to_nearest = np.where(down < up, -down, up)
         step = lattice[2] / 10.0 ** lattice[0] if lattice else 0.0
         are_masses = are_common(values) | ((counts > 1) & (np.abs(to_nearest) < 1.5 * step))
         moved = values + to_nearest * (0.2 + 0.3 * fractions(values.view(np.int64), 0))
-        moved = np.sort(
-            np.where(are_masses, values, _rounded(moved, lattice).clip(*values[[0, -1]]))
-        )
+        moved = _rounded(moved, lattice).clip(*values[[0, -1]])
+        moved = np.sort(np.where(are_masses, values, moved))
         kept = np.arange(len(values))
         if len(values) > len(KNOTS):
             kept = np.searchsorted(ends, KNOTS * len(filled))
             masses = kept[are_masses[kept]]
             kept = np.unique(np.r_[kept, masses - 1, masses + 1].clip(0, len(values) - 1))
-        # No slope leads to a point mass, which may be a code far from the rest, such as −999.
+        # Nothing is interpolated towards a point mass, which may be a far sentinel such as −999.
         beside = np.pad(are_masses, 1)
         flat = are_masses | np.array([beside[:-2], beside[2:]])
         shares = (ends - counts / 2 + [[-0.5], [0.5]] * flat * counts).T[kept].ravel()
@@ -64,7 +65,8 @@ class Number:
 
     @staticmethod
     def encode(filled: Floats) -> Floats:
-        """Half normal scores, which tame a tail, and half the values, which keep the gaps."""
+        """The standardised sum of normal scores, which shrink tails, and clipped values, which
+        keep the gaps between modes."""
         _, places, counts = np.unique(filled, return_inverse=True, return_counts=True)
         scores = ndtri((np.cumsum(counts) - counts / 2) / len(filled))[places]
         centred = filled - np.median(filled)
@@ -102,7 +104,8 @@ class Choice:
     """One of `values`, which are sorted from the commonest, and may include a blank.
 
     The network scores the first few, and one more option that stands for all the rest. From the
-    rarest option on, each takes the rows in which its lead over those left passes its `bar`.
+    rarest option on, each takes the rows in which its lead over the commoner ones passes its
+    threshold in `bars`.
     """
 
     column: int
@@ -123,7 +126,7 @@ class Choice:
         return min(len(self.values), MOST_OPTIONS)
 
     def choose(self, scores: Floats, *, calibrate: bool = False) -> Integers:
-        """Each row's option. With `calibrate`, first set the bars that give each its share."""
+        """Each row's option. With `calibrate`, first set thresholds that give each its share."""
         chosen = np.zeros(len(scores), np.intp)
         shares = np.add.reduceat(self.shares, np.arange(self.options))
         rivals = np.maximum.accumulate(scores, axis=1)
@@ -137,7 +140,7 @@ class Choice:
 
     def decode(self, scores: Floats, rng: np.random.Generator) -> Floats:
         chosen, last = self.choose(scores), self.options - 1
-        rest: NDArray[np.bool_] = chosen == last
+        rest: Mask = chosen == last
         odds = self.shares[last:] / self.shares[last:].sum()
         chosen[rest] += rng.choice(len(odds), int(rest.sum()), p=odds)
         return self.values[chosen]
@@ -155,9 +158,11 @@ def nearest_places(ascending: Floats, values: Floats) -> Integers:
     return np.searchsorted((ascending[:-1] + ascending[1:]) / 2, values)
 
 
-def _lattice(values: Floats) -> list[int] | None:
-    """The decimals that the values were rounded to, then in units of the last: a possible value and
-    the step to the next, such as 5 for prices or 86,400 for dates in seconds."""
+def _find_lattice(values: Floats) -> list[int] | None:
+    """[decimals, offset, step], if the values are (offset + k · step) / 10^decimals for whole k.
+
+    The step may be 5 for prices, or 86,400 for dates in seconds.
+    """
     for decimals in range(MOST_DECIMALS + 1):
         largest, rounded = np.abs(values).max() * 10.0**decimals, values.round(decimals)
         if largest > 2**52:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from mercer.inputs import Data, as_rows, check_choice, check_same_width
+from mercer.inputs import Numbers, as_rows, check_choice, check_same_width
 from mercer.scores.fid import fid
 from mercer.scores.mmd import cmmd, kid
 from mercer.scores.score import Score
@@ -44,11 +44,11 @@ class FeatureMetric(Metric):
         self.reset_real_features = reset_real_features
         self.add_state("real_features", [], dist_reduce_fx="cat")
         self.add_state("fake_features", [], dist_reduce_fx="cat")
-        # A collection gives one state to metrics whose states look equal after a batch, whatever
-        # their settings and earlier batches. NaN equals nothing.
+        # A MetricCollection shares one state among metrics whose states are equal after a batch,
+        # whatever their settings and earlier batches. A NaN state equals no other.
         self.add_state("unshared", torch.tensor(torch.nan), dist_reduce_fx="max")
 
-    def update(self, features: Data, real: bool) -> None:
+    def update(self, features: Numbers, real: bool) -> None:
         """Take in a batch with one row of features for each item."""
         rows = as_rows(features, "features", minimum=0)
         for earlier in self.real_features[:1] + self.fake_features[:1]:
@@ -57,7 +57,7 @@ class FeatureMetric(Metric):
         batch = torch.tensor(rows, device=self.device)
         (self.real_features if real else self.fake_features).append(batch)
 
-    def forward(self, features: Data, real: bool) -> None:
+    def forward(self, features: Numbers, real: bool) -> None:
         """The same as `update`: a batch is all real or all generated, so it has no score."""
         # Metrics that are put in one compute group share lists, and each gets the batch.
         self.real_features, self.fake_features = list(self.real_features), list(self.fake_features)

@@ -24,18 +24,18 @@ class Sampler:
     layout: Layout
 
     def calibrate(self, rng: np.random.Generator) -> None:
-        """Give each column of a table exactly its own distribution."""
+        """Map each of a table's outputs onto its column's marginal distribution."""
         if self.layout.coding:
             count = np.clip(CALIBRATION_CELLS // self.layout.shape[0], 4096, CALIBRATION_ROWS)
             self.layout.coding.calibrate(np.concatenate(list(self._outputs(int(count), rng))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """So many rows of the data's numbers, which obey the rules, and are not barred."""
+        """`count` rows of stored values, by rejection of copies and of rows that break a rule."""
         kept = []
         for attempt in range(REDRAWS):
             # Spare rows, so that a network that mostly repeats itself still gets to the end.
             for outputs in self._outputs(count + 64 * attempt, rng):
-                kept.append(self.layout.values(outputs, rng)[:count])
+                kept.append(self.layout.decode(outputs, rng)[:count])
                 count -= len(kept[-1])
             if count == 0:
                 return np.concatenate(kept)

@@ -1,5 +1,8 @@
+"""Tables go to rows of numbers, and back to their containers and to files."""
+
 import csv
 
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -34,6 +37,7 @@ def test_a_pandas_frame_comes_back_with_its_names_and_types(frame):
 def test_other_containers_come_back(frame):
     polars = pl.from_pandas(frame).with_columns(grade=pl.lit("low", pl.Enum(["low", "high"])))
     assert_frame_equal(there_and_back(polars), polars)
+    assert_frame_equal(there_and_back(narwhals.from_native(polars)), polars)
     assert there_and_back(pa.table(frame)).equals(pa.table(frame))
     pd.testing.assert_series_equal(there_and_back(frame.mass), frame.mass)
     vector = np.arange(5, dtype=np.uint8)
@@ -64,7 +68,7 @@ def test_a_file_is_written_back_with_the_same_values(tmp_path, frame, name):
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
     frame = pd.DataFrame({"=A1": ["=1+1", "@SUM(A1)", "-x", "+"], "n": [-1, 2, 3, 4]})
-    write_table(frame, tmp_path / "a.csv")
+    write_table(pa.table(frame), tmp_path / "a.csv")
     rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=A1", "'=1+1", "'@SUM(A1)", "'-x", "+"]
     assert rows[1][1] == "-1"
