@@ -49,7 +49,7 @@ def _templates() -> Environment:
     )
     templates.globals.update(wording=wording, version=mercer.__version__, shortened=shortened)
     templates.globals.update(bars=_bars, outlines=_histogram, dots=_scatter, thumbnail=_thumbnail)
-    templates.filters.update(shortened=shortened, on_gauge=_on_gauge)
+    templates.filters["on_gauge"] = _on_gauge
     return templates
 
 

@@ -3,21 +3,20 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from mercer.comparison.result import AucInterval, Comparison
 from mercer.report import wording
 from mercer.report.text import encodable, printable, shortened
 
-MOST_COLUMNS = 15
-MOST_PAIRS = 6
-MOST_ROWS = 3
-GAUGE = 26
+MOST_COLUMNS, MOST_PAIRS, MOST_ROWS = 15, 6, 3
+GAUGE = 26  # cells
 NARROW, WIDEST, UNWRAPPED = 64, 110, 10_000
+KEY = "  adjusted p; A → B", "dim"
 SIDE_STYLES = {"A": "bold blue", "B": "bold dark_orange3"}
 VERDICT_STYLES = {"different": "red", "no difference found": "green", "too little data": "yellow"}
 
@@ -48,102 +47,85 @@ class _Report:
 
     def inputs(self) -> Iterator[RenderableType]:
         rows = []
-        for letter, side in ("A", self.result.a), ("B", self.result.b):
-            size = self._text(f"  {wording.size(self.result, side)}", "dim")
-            title = self._text(wording.title(side)) + size
-            rows.append([self._text(letter, SIDE_STYLES[letter]), title])
+        for letter, side in wording.sides(self.result):
+            size = f"  {wording.size(self.result, side)}", "dim"
+            rows.append([(letter, SIDE_STYLES[letter]), self._text(wording.title(side), size)])
         yield self._grid(rows, stacks=False)
 
     def verdict(self) -> Iterator[RenderableType]:
         verdict = self.result.verdict
-        headline = self._text(wording.HEADLINES[verdict], f"bold {VERDICT_STYLES[verdict]}")
-        yield headline + self._text(f"  p = {wording.pvalue(self.result.pvalue)}", "bold")
+        headline = wording.HEADLINES[verdict], f"bold {VERDICT_STYLES[verdict]}"
+        yield self._text(headline, (f"  p = {wording.pvalue(self.result.pvalue)}", "bold"))
         yield self._text(wording.verdict(self.result))
 
     def effect(self) -> Iterator[RenderableType]:
         auc, interval = self.result.auc, self.result.auc_interval
         if auc is not None and interval is not None:
             estimate, ends = wording.auc(auc, interval)
-            yield Text.assemble((estimate, "bold"), f"  {ends}")
+            yield self._text((estimate, "bold"), f"  {ends}")
             if not self.is_narrow:
                 yield self._gauge(auc, interval)
         yield self._text(wording.effect(self.result))
 
     def columns(self) -> Iterator[RenderableType]:
-        if not (summary := wording.columns(self.result)):
-            return
-        heading, sentence = summary
-        yield self._heading(heading, "" if sentence else "adjusted p; A → B")
-        changed = self.result.changed
-        rows = [(wording.name(one.name), one.pvalue, one.description) for one in changed]
-        yield self._text(sentence) if sentence else self._findings(rows, MOST_COLUMNS)
+        if summary := wording.columns(self.result):
+            heading, sentence = summary
+            yield self._text((heading, "bold"), "" if sentence else KEY)
+            changed = self.result.changed
+            rows = [(wording.name(one.name), one.pvalue, one.description) for one in changed]
+            yield self._text(sentence) if sentence else self._findings(rows, MOST_COLUMNS)
 
     def pairs(self) -> Iterator[RenderableType]:
-        if self.result.pairs and self.result.changed:
-            yield self._heading("The dependence changed too", "adjusted p; A → B")
-        if self.result.pairs:
-            rows = [
-                (" and ".join(shortened(name) for name in one.names), one.pvalue, one.description)
-                for one in self.result.pairs
-            ]
+        if rows := [(wording.pair(one), one.pvalue, one.description) for one in self.result.pairs]:
+            if self.result.changed:
+                yield self._text(("The dependence changed too", "bold"), KEY)
             yield self._findings(rows, MOST_PAIRS)
 
     def rows(self) -> Iterator[RenderableType]:
-        sides = zip("AB", (self.result.a, self.result.b), strict=True)
-        rows = [
-            (letter, row) for letter, side in sides for row in side.over_represented[:MOST_ROWS]
-        ]
-        if not rows:
-            return
-        yield self._heading(f"Most over-represented {self.result.unit}s")
-        names = [] if self.is_narrow else list(rows[0][1].values)
-        cells = [
-            [
-                self._text(letter, SIDE_STYLES[letter]),
-                self._text(shortened(row.item, 200) if row.item else f"row {row.number:,}"),
-                *(self._text(row.values[name]) for name in names),
-            ]
-            for letter, row in rows
-        ]
-        header = [Text(), Text(), *(self._text(shortened(name, 30), "dim") for name in names)]
-        yield self._grid([header, *cells] if names else cells, stacks=False)
+        rows, names = [], []
+        for letter, side in wording.sides(self.result):
+            for row in side.over_represented[:MOST_ROWS]:
+                names = [] if self.is_narrow else list(row.values)
+                item = shortened(row.item, 200) if row.item else f"row {row.number:,}"
+                rows.append([(letter, SIDE_STYLES[letter]), item, *map(row.values.get, names)])
+        if rows:
+            yield self._text((f"Most over-represented {self.result.unit}s", "bold"))
+            header = ["", "", *((shortened(name, 30), "dim") for name in names)]
+            yield self._grid([header, *rows] if names else rows, stacks=False)
 
     def remarks(self) -> Iterator[RenderableType]:
-        rows = []
-        for title, text, is_warning in wording.remarks(self.result):
-            styles = ("bold yellow", "") if is_warning else ("dim", "dim")
-            rows.append([self._text(title, styles[0]), self._text(text, styles[1])])
-        if rows:
+        if rows := [
+            [(title, "bold yellow"), text] if is_warning else [(title, "dim"), (text, "dim")]
+            for title, text, is_warning in wording.remarks(self.result)
+        ]:
             yield self._grid(rows)
 
     def _findings(self, rows: Sequence[tuple[str, float, str]], most: int) -> RenderableType:
-        cells = [
-            [self._text(name, "cyan"), self._text(wording.pvalue(pvalue), "dim"), self._text(text)]
-            for name, pvalue, text in rows[:most]
-        ]
+        cells = [[(name, "cyan"), (wording.pvalue(p), "dim"), text] for name, p, text in rows]
         more = [Text(f"and {len(rows) - most:,} more, in the JSON", "dim")] * (len(rows) > most)
-        return Group(self._grid(cells), *more)
+        return Group(self._grid(cells[:most]), *more)
 
     def _gauge(self, auc: float, interval: AucInterval) -> Text:
         shown = (round(one, wording.auc_decimals(interval)) for one in (auc, *interval))
         at, start, end = (round(max(2 * one - 1, 0) * (GAUGE - 1)) for one in shown)
-        inside = self._text("━" * (at - start) + "●" + "━" * (end - at), "bold")
-        before, after = (self._text("─" * count, "dim") for count in (start, GAUGE - 1 - end))
+        inside = "━" * (at - start) + "●" + "━" * (end - at), "bold"
+        before, after = ("─" * start, "dim"), ("─" * (GAUGE - 1 - end), "dim")
         left, right = ("indistinguishable 0.5 ", "dim"), (" 1 separable", "dim")
-        return Text.assemble(left, before, inside, after, right)
+        return self._text(left, before, inside, after, right)
 
-    def _heading(self, title: str, aside: str = "") -> Text:
-        return Text.assemble(self._text(title, "bold"), self._text(f"  {aside}".rstrip(), "dim"))
-
-    def _grid(self, rows: list[list[Text]], *, stacks: bool = True) -> RenderableType:
+    def _grid(self, rows: Sequence[Sequence[Any]], *, stacks: bool = True) -> RenderableType:
+        """Rows of cells, each a Text or a span. A narrow terminal's rows are not aligned."""
+        cells = [[one if isinstance(one, Text) else self._text(one) for one in row] for row in rows]
         if stacks and self.is_narrow:
-            return Group(*(Text("  ").join(row) for row in rows))
-        grid = Table.grid(padding=(0, 2))
-        for _ in rows[0]:
-            grid.add_column(overflow="fold")
-        for row in rows:
+            return Group(*(Text("  ").join(row) for row in cells))
+        grid = Table.grid(*(Column(overflow="fold") for _ in cells[0]), padding=(0, 2))
+        for row in cells:
             grid.add_row(*row)
         return grid
 
-    def _text(self, text: str, style: str = "") -> Text:
-        return Text.assemble((encodable(printable(text), self.encoding), style))
+    def _text(self, *spans: str | tuple[str, str]) -> Text:
+        """Safe text, from spans that are plain or have a style."""
+        styled = ((span, "") if isinstance(span, str) else span for span in spans)
+        return Text.assemble(
+            *((encodable(printable(text), self.encoding), style) for text, style in styled)
+        )

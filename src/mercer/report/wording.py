@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from mercer.comparison.result import AucInterval, Comparison, Gate, Side
+from mercer.comparison.result import AucInterval, Comparison, Gate, PairResult, Side
 from mercer.report.numbers import figure, percent, rounded
 from mercer.report.text import shortened
 
@@ -33,6 +33,16 @@ class Remark(NamedTuple):
 def name(text: str) -> str:
     """A column's name, cut to a length that a report can hold."""
     return shortened(text, LONGEST_NAME)
+
+
+def pair(found: PairResult) -> str:
+    """A pair's two names."""
+    return " and ".join(map(shortened, found.names))
+
+
+def sides(result: Comparison) -> list[tuple[str, Side]]:
+    """Each side, with its letter."""
+    return [("A", result.a), ("B", result.b)]
 
 
 def title(side: Side, most: int = 200) -> str:
@@ -196,7 +206,7 @@ def _serial_correlation(result: Comparison) -> Iterator[Remark]:
 
 
 def _left_out(result: Comparison) -> Iterator[Remark]:
-    for letter, side in ("A", result.a), ("B", result.b):
+    for letter, side in sides(result):
         if side.only_here:
             yield Remark(f"Only in {letter}", f"{_listed(side.only_here)} (not compared).", True)
     reason = attrgetter("reason")
