@@ -5,8 +5,8 @@ A shard is a partition, a file, or some of a file's row groups.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import groupby
+from functools import partial
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,11 +15,11 @@ import numpy as np
 from mercer.data import lazy
 from mercer.data.arrays import ArraySample, open_arrays
 from mercer.data.sample import Batch, Dataset, Sample
-from mercer.data.stream import TableSample
+from mercer.data.stream import TableSample, open_tables
 from mercer.inputs import Floats, Integers, as_matrix, check_digits, check_finite, is_dask, is_frame
 from mercer.readers.formats import ParquetPart
 from mercer.readers.parts import Part
-from mercer.readers.paths import SharedPath, find_files, is_path, load_array
+from mercer.readers.paths import SharedPath, find_files, load_array
 from mercer.readers.selection import Selection
 from mercer.readers.source import (
     Shard,
@@ -35,22 +35,135 @@ from mercer.runtime.cluster import joined, map_on_workers, reduce_on_workers
 T = TypeVar("T")
 
 
-def open_shards(data: Any, name: str) -> Source:
-    """A Dask collection, or a path that the workers see too, as a source."""
+@dataclass(frozen=True, eq=False)
+class ClusterSample(Sample):
+    """`opener(start, length, *shard)` gives a shard's rows as a sample, on a worker."""
+
+    name: str
+    opener: Callable[..., ArraySample | TableSample]
+    shards: Sequence[Shard]
+    lengths: Sequence[int]
+    groups: Integers | None = None
+    first_row: int = 0
+    has_gaps: bool = False
+    """Whether rows of the source may be left out, so that the others' numbers must be read."""
+
+    def __len__(self) -> int:
+        return sum(self.lengths)
+
+    def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
+        opener, labels = self.opener, self.groups
+
+        def on_worker(groups: Integers | None, start: int, *rest: Any) -> T:
+            def shifted(batch: Batch) -> T:
+                return function(replace(batch, start=start + batch.start))
+
+            sample = opener(start, *rest)
+            sample = sample if groups is None else replace(sample, groups=groups)
+            return sample.reduce(shifted, combine)
+
+        tasks = [
+            (None if labels is None else labels[start : start + length], start, length, *shard)
+            for start, length, *shard in self._places()
+            if length
+        ]
+        return reduce_on_workers(on_worker, tasks, combine)
+
+    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+        results: list[T] = self.reduce(lambda batch: [function(batch)], joined)
+        return iter(results)
+
+    def take(self, positions: Integers) -> Floats:
+        return np.concatenate(self._at(lambda sample, own: sample.take(own), positions))
+
+    def times(self, name: str, positions: Integers) -> Floats:
+        return np.concatenate(self._at(lambda sample, own: sample.times(name, own), positions))
+
+    def row_numbers(self, positions: Integers) -> Integers:
+        if not self.has_gaps:
+            return positions + self.first_row
+        numbers, extents = zip(*self._at(_numbers_and_extent, positions, every=True), strict=True)
+        firsts = self.first_row + np.cumsum([0, *extents[:-1]])
+        return np.concatenate([own + first for own, first in zip(numbers, firsts, strict=True)])
+
+    def _places(self) -> list[tuple[Any, ...]]:
+        """Each shard's arguments to `opener`."""
+        each = zip(accumulate(self.lengths, initial=0), self.lengths, self.shards, strict=False)
+        return [(start, length, *shard) for start, length, shard in each]
+
+    def _at(
+        self, function: Callable[[Any, Integers], T], positions: Integers, *, every: bool = False
+    ) -> list[T]:
+        """`function(sample, its positions)` for the first shard, and each other that has any."""
+        parts = np.split(positions, np.searchsorted(positions, np.cumsum(self.lengths)[:-1]))
+        tasks = [
+            (own - place[0], *place)
+            for index, (own, place) in enumerate(zip(parts, self._places(), strict=True))
+            if every or len(own) or not index
+        ]
+        opener = self.opener
+        return map_on_workers(lambda own, *place: function(opener(*place), own), tasks)
+
+
+def open_on_workers(
+    inputs: Sequence[tuple[str, Any]], selection: Selection, *, are_arrays: bool
+) -> Dataset:
+    """`open_arrays` or `open_tables`, where Dask's collections and shared paths stay remote."""
+    if are_arrays and (empty := open_arrays([_stand_in(*one) for one in inputs], selection)):
+        samples = map(_remote_array, empty.samples, (data for _, data in inputs))
+        return replace(empty, samples=tuple(samples))
+    tables = open_tables([_open_shards(data, name) for name, data in inputs], selection)
+    return replace(tables, samples=tuple(map(_remote_table, tables.samples)))
+
+
+def _stand_in(name: str, data: Any) -> tuple[str, Any]:
+    """An input without its rows, if they are remote."""
+    if isinstance(data, SharedPath):
+        return str(data), load_array(data)[:0]
+    return name, lazy.stand_in(data)
+
+
+def _remote_array(empty: Sample, data: Any) -> Sample:
+    assert isinstance(empty, ArraySample)
+    if is_dask(data):
+        matrix = lazy.lazy_matrix(data, empty.name)
+        lengths = [length for length in matrix.chunks[0] if length]
+        opener = partial(_open_array, empty)
+        return ClusterSample(empty.name, opener, list(lazy.blocks(matrix)), lengths)
+    if isinstance(data, SharedPath):
+        rows, width = load_array(data).shape
+        lengths = np.diff([*range(0, rows, lazy.block_rows(width)), rows]).tolist()
+        opener = partial(_open_mapped, empty, Path(data).expanduser().absolute())
+        return ClusterSample(empty.name, opener, [()] * len(lengths), lengths, first_row=1)
+    return empty  # no stand-in, but rows in memory
+
+
+def _remote_table(sample: Sample) -> Sample:
+    assert isinstance(sample, TableSample)
+    source, lengths = sample.source, sample.lengths
+    if source.shards is None:
+        return sample
+    opener = partial(_open_table, replace(sample, source=source.without_rows(), lengths=()))
+    first_row, has_gaps = source.first_row, source.rows is None
+    return ClusterSample(sample.name, opener, source.shards, lengths, None, first_row, has_gaps)
+
+
+def _open_shards(data: Any, name: str) -> Source:
+    """`open_source`, with shards for a Dask collection or a path that the workers see too."""
     source = open_source(lazy.stand_in(data), name)
     shards: list[Shard] = []
-    if is_path(data):
+    if isinstance(data, SharedPath):
         for file, part in zip(find_files(data), source.parts, strict=True):
             constants = [(part.names[key], value) for key, value in part.constants.items()]
             runs = _row_group_runs(part) if isinstance(part, ParquetPart) else [None]
             shards += [(partial(_file_part, file.absolute(), constants, run),) for run in runs]
-    else:
+    elif is_dask(data):
         rows = data if is_frame(data) else lazy.lazy_matrix(data, name)
         partitions = rows.to_delayed() if is_frame(data) else rows.to_delayed().ravel()
         for index, partition in enumerate(partitions):
             opener = partial(_partition, source.parts[0], f"partition {index} of {name}")
             shards.append((opener, partition))
-    return replace(source, shards=shards)
+    return replace(source, shards=shards or None)
 
 
 def _row_group_runs(part: ParquetPart) -> list[list[int]]:
@@ -77,110 +190,7 @@ def _partition(expected: Part, name: str, rows: object) -> Part:
     return part
 
 
-@dataclass(frozen=True, eq=False)
-class ClusterSample(Sample):
-    """`opener(start, length, *shard)` gives a shard's rows as a sample, on a worker."""
-
-    name: str
-    opener: Callable[..., Sample]
-    shards: Sequence[Shard]
-    lengths: Sequence[int]
-    groups: Integers | None = None
-    first_row: int = 0
-    has_gaps: bool = False
-    """Whether rows of the source may be left out, so that the others' numbers must be read."""
-
-    def __len__(self) -> int:
-        return int(self._edges[-1])
-
-    def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
-        labels = self.groups
-        tasks = [
-            (None if labels is None else labels[start : start + length], start, length, *shard)
-            for start, length, *shard in self._places()
-            if length
-        ]
-        return reduce_on_workers(partial(_reduce, self.opener, function, combine), tasks, combine)
-
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
-        results: list[T] = self.reduce(lambda batch: [function(batch)], joined)
-        return iter(results)
-
-    def take(self, positions: Integers) -> Floats:
-        return np.concatenate(self._at(lambda sample, own: sample.take(own), positions))
-
-    def times(self, name: str, positions: Integers) -> Floats:
-        return np.concatenate(self._at(lambda sample, own: sample.times(name, own), positions))
-
-    def row_numbers(self, positions: Integers) -> Integers:
-        if not self.has_gaps:
-            return positions + self.first_row
-        numbers, extents = zip(*self._at(_numbers_and_extent, positions, every=True), strict=True)
-        firsts = self.first_row + np.cumsum([0, *extents[:-1]])
-        return np.concatenate([own + first for own, first in zip(numbers, firsts, strict=True)])
-
-    @cached_property
-    def _edges(self) -> Integers:
-        return np.cumsum([0, *self.lengths])
-
-    def _places(self) -> Iterator[tuple[Any, ...]]:
-        for start, length, shard in zip(self._edges, self.lengths, self.shards, strict=False):
-            yield int(start), length, *shard
-
-    def _at(
-        self, function: Callable[[Any, Integers], T], positions: Integers, *, every: bool = False
-    ) -> list[T]:
-        """`function(sample, its positions)` for the first shard, and each other that has any."""
-        parts = np.split(positions, np.searchsorted(positions, self._edges[1:-1]))
-        tasks = [
-            (own - place[0], *place)
-            for index, (own, place) in enumerate(zip(parts, self._places(), strict=True))
-            if every or len(own) or not index
-        ]
-        opener = self.opener
-        return map_on_workers(lambda own, *place: function(opener(*place), own), tasks)
-
-
-def open_spread_arrays(inputs: Sequence[tuple[str, Any]], selection: Selection) -> Dataset | None:
-    """`open_arrays`, where Dask arrays and shared files are left to the workers."""
-    stand_ins = [
-        (str(data), load_array(data)[:0])
-        if isinstance(data, SharedPath)
-        else (name, lazy.stand_in(data))
-        for name, data in inputs
-    ]
-    if (empty := open_arrays(stand_ins, selection)) is None:
-        return None
-    samples = (_spread(one, data) for one, (_, data) in zip(empty.samples, inputs, strict=True))
-    return replace(empty, samples=tuple(samples))
-
-
-def leave_to_workers(sample: Sample) -> Sample:
-    """A table whose source has shards as a `ClusterSample`. Any other is left as it is."""
-    if not isinstance(sample, TableSample) or (shards := sample.source.shards) is None:
-        return sample
-    source, lengths = sample.source, sample.lengths
-    has_gaps = bool(source.where) or any(part.rows is None for part in source.parts)
-    opener = partial(_open_table, replace(sample, source=source.without_rows(), lengths=()))
-    return ClusterSample(sample.name, opener, shards, lengths, None, source.first_row, has_gaps)
-
-
-def _spread(empty: Sample, data: Any) -> Sample:
-    assert isinstance(empty, ArraySample)
-    if is_dask(data):
-        matrix = lazy.lazy_matrix(data, empty.name)
-        lengths = [length for length in matrix.chunks[0] if length]
-        opener = partial(_open_array, empty)
-        return ClusterSample(empty.name, opener, list(lazy.blocks(matrix)), lengths)
-    if isinstance(data, SharedPath):
-        rows, width = load_array(data).shape
-        lengths = np.diff([*range(0, rows, lazy.block_rows(width)), rows]).tolist()
-        opener = partial(_open_mapped, empty, Path(data).expanduser().absolute())
-        return ClusterSample(empty.name, opener, [()] * len(lengths), lengths, first_row=1)
-    return empty  # no stand-in, but rows in memory
-
-
-def _open_array(empty: ArraySample, start: int, length: int, block: Any) -> Sample:
+def _open_array(empty: ArraySample, start: int, length: int, block: Any) -> ArraySample:
     rows, kept = as_matrix(block, empty.name), empty.kept
     lazy.check_length(len(rows), length, empty.name)
     compared = rows[:, kept] if kept else rows
@@ -189,29 +199,13 @@ def _open_array(empty: ArraySample, start: int, length: int, block: Any) -> Samp
     return replace(empty, rows=rows)
 
 
-def _open_mapped(empty: ArraySample, path: Path, start: int, length: int) -> Sample:
+def _open_mapped(empty: ArraySample, path: Path, start: int, length: int) -> ArraySample:
     return _open_array(empty, start, length, load_array(path)[start : start + length])
 
 
-def _open_table(empty: TableSample, start: int, length: int, *shard: Any) -> Sample:
+def _open_table(empty: TableSample, start: int, length: int, *shard: Any) -> TableSample:
     source = empty.source.of_shard(*shard)
     return replace(empty, name=source.parts[0].name, source=source, lengths=[length])
-
-
-def _reduce(
-    opener: Callable[..., Sample],
-    function: Callable[[Batch], T],
-    combine: Callable[[Iterable[T]], T],
-    labels: Integers | None,
-    start: int,
-    *rest: Any,
-) -> T:
-    def in_place(batch: Batch) -> T:
-        span = slice(batch.start, batch.start + len(batch.values))
-        groups = batch.groups if labels is None else labels[span]
-        return function(Batch(start + batch.start, batch.values, groups))
-
-    return opener(start, *rest).reduce(in_place, combine)
 
 
 def _numbers_and_extent(sample: TableSample, positions: Integers) -> tuple[Integers, int]:

@@ -48,22 +48,24 @@ def open_data(
         with "device", tensors also stay on their accelerator; with "memory", neither does.
     """
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
-    selection = Selection(columns, ignore, include, column, keep)
+    selection = Selection(columns, ignore, include, column, keep, split_by, split_values)
     given = zip(names[: len(inputs)], inputs, strict=True)
     named = [(name, as_frame(one, name)) for name, one in given]
-    is_spread = place != "memory" and any(map(_is_spread, inputs))
-    data = None
-    if column is None and split_by is None and not any(is_tabular(one) for _, one in named):
-        if place == "device" and on_accelerator(*inputs):
-            data = open_tensors(named)
-        elif is_spread:
-            from mercer.data.cluster import open_spread_arrays
+    are_arrays = column is None and split_by is None and not any(is_tabular(x) for _, x in named)
+    if are_arrays and place == "device" and on_accelerator(*inputs):
+        data = open_tensors(named)
+    elif place != "memory" and any(is_dask(one) or isinstance(one, SharedPath) for one in inputs):
+        from mercer.data.cluster import open_on_workers
 
-            data = open_spread_arrays(named, selection)
-        else:
-            data = open_arrays(named, selection)
-    if data is None:
-        data = _open_tables(named, selection, split_by, split_values, is_spread)
+        data = open_on_workers(named, selection, are_arrays=are_arrays)
+    elif are_arrays and (arrays := open_arrays(named, selection)):
+        data = arrays
+    else:
+        # Arrays do not wait for Arrow to load.
+        from mercer.data.stream import open_tables
+        from mercer.readers.source import open_source
+
+        data = open_tables([open_source(one, name) for name, one in named], selection)
     return data if labels is None else _with_groups(data, labels)
 
 
@@ -78,37 +80,8 @@ def column_labels(data: Any, name: str, column: str, option: str) -> Integers:
     return np.concatenate([np.empty(0, np.int64), *numbers])
 
 
-def _open_tables(
-    inputs: Sequence[tuple[str, Any]],
-    selection: Selection,
-    split_by: str | None,
-    split_values: Sequence[object] | None,
-    is_spread: bool,
-) -> Dataset:
-    # Arrays do not wait for Arrow to load, nor tables for Dask.
-    from mercer.data.stream import open_tables
-    from mercer.readers.source import open_source
-    from mercer.schema.groups import split_source
-
-    if is_spread:
-        from mercer.data.cluster import leave_to_workers, open_shards
-    sources = [
-        open_shards(one, name) if is_spread and _is_spread(one) else open_source(one, name)
-        for name, one in inputs
-    ]
-    notes: list[str] = []
-    if split_by is not None:
-        sources, notes = split_source(*sources, by=split_by, values=split_values)
-    data = open_tables(sources, selection, notes)
-    return replace(data, samples=tuple(map(leave_to_workers, data.samples))) if is_spread else data
-
-
 def _with_groups(data: Dataset, labels: Any) -> Dataset:
     samples: Sequence[Any] = data.samples
     numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
     grouped = (replace(sample, groups=own) for sample, own in zip(samples, numbers, strict=True))
     return replace(data, samples=tuple(grouped), group_sizes=sizes)
-
-
-def _is_spread(data: object) -> bool:
-    return is_dask(data) or isinstance(data, SharedPath)

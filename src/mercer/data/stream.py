@@ -14,7 +14,7 @@ from mercer.readers.selection import Selection
 from mercer.readers.source import Source, match_by_position, taken
 from mercer.runtime.threads import batch_rows, run
 from mercer.schema.fit import fit_schema
-from mercer.schema.groups import Grouping, find_grouping, number_labels
+from mercer.schema.groups import Grouping, find_grouping, number_labels, split_source
 from mercer.schema.rules import Rule, encode
 from mercer.schema.schema import Schema
 
@@ -56,7 +56,7 @@ class TableSample(Sample):
         return self._encoded([self.schema.timestamps[name]], positions)[:, 0]
 
     def row_numbers(self, positions: Integers) -> Integers:
-        if self.source.where is None and all(part.rows is not None for part in self.source.parts):
+        if self.source.rows is not None:
             return positions + self.source.first_row
         return np.concatenate([positions[:0], *(rows for _, rows in self._at([], positions))])
 
@@ -121,8 +121,13 @@ class TableSample(Sample):
             start += len(piece[1])
 
 
-def open_tables(sources: Sequence[Source], selection: Selection, notes: Sequence[str]) -> Dataset:
+def open_tables(sources: Sequence[Source], selection: Selection) -> Dataset:
     """Fit one schema to the sources' pooled rows, and read each of them by it."""
+    notes: list[str] = []
+    if selection.split_by is not None:
+        sources, notes = split_source(
+            *sources, by=selection.split_by, values=selection.split_values
+        )
     sources = match_by_position(sources)
     grouping = None if selection.groups is None else find_grouping(sources, selection.groups)
     label_keys = [*(sources[0].where or ())[:1], *([grouping.key] if grouping else [])]

@@ -1,10 +1,10 @@
 """The columns that a caller asks for, by name."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeAlias
 
 from mercer.inputs import column_key
@@ -17,7 +17,7 @@ Keep: TypeAlias = Callable[[str, bool], bool]
 
 @dataclass(frozen=True)
 class Selection:
-    """The only `columns` to read, those to `ignore`, and the one that names the `groups`.
+    """The only `columns` to read, those to `ignore`, and those that label the rows.
 
     A column that is in `columns` or `include`, or that `keep` asks for, is never set aside.
     """
@@ -27,6 +27,8 @@ class Selection:
     include: Wanted = ()
     groups: str | None = None
     keep: Keep | None = None
+    split_by: str | None = None
+    split_values: Sequence[object] | None = None
 
 
 def keyed(names: Sequence[str]) -> dict[str, str]:
@@ -54,15 +56,11 @@ def find_key(names: dict[str, str], wanted: object, option: str) -> str:
         if key in names:
             return key
     close = get_close_matches(column_key(wanted), names, 1)
-    hint = (
-        f"did you mean {names[close[0]]!r}?"
-        if close
-        else f"there are {listed(list(names.values()))}"
-    )
+    hint = f"did you mean {names[close[0]]!r}?" if close else f"there are {listed(names.values())}"
     raise ValueError(f"{option} names {wanted!r}, which is not a column; {hint}")
 
 
-def listed(texts: Sequence[str], most: int = 12) -> str:
+def listed(texts: Collection[str], most: int = 12) -> str:
     """Some names or values, quoted for a message."""
-    shown = ", ".join(repr(text[:60]) for text in texts[:most])
+    shown = ", ".join(repr(text[:60]) for text in islice(texts, most))
     return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

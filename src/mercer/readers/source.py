@@ -51,6 +51,12 @@ class Source:
     aliases: dict[str, str] | None = None
     shards: Sequence[Shard] | None = None
 
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if it is known without reading them. No row is then left out."""
+        known = [part.rows for part in self.parts if part.rows is not None]
+        return sum(known) if self.where is None and len(known) == len(self.parts) else None
+
     def pieces(self, keys: Sequence[str]) -> Iterator[Piece]:
         """The columns `keys`, with the rows' numbers, which run on from one part to the next."""
         if self.shards is not None:

@@ -72,7 +72,7 @@ def _match(
     first = sources[0]
     shared = [key for key in first.names if all(key in source.names for source in sources)]
     if not shared:
-        each = " and ".join(f"{one.name} has {listed(list(one.names.values()))}" for one in sources)
+        each = " and ".join(f"{one.name} has {listed(one.names.values())}" for one in sources)
         are_lines = len(first.names) == 1 and first.name.lower().endswith(".txt")
         remedy = "; if each line is a text to embed, name a model with --model" if are_lines else ""
         raise ValueError(f"columns are matched by name, but {each}{remedy}")

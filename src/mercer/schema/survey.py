@@ -176,16 +176,14 @@ def survey(
 
 def _survey_one(keys: list[str], as_text: bool, source: Source) -> Survey:
     tallies = {key: Tally(as_text) for key in keys}
-    lengths = [part.rows for part in source.parts if part.rows is not None]
-    if keys or source.where or len(lengths) < len(source.parts):
-        lengths = []
+    if keys or (count := source.rows) is None:
+        count = 0
         for columns, rows in source.pieces(keys):
-            lengths.append(len(rows))
+            count += len(rows)
             each = run if len(rows) >= THREADED_ROWS else map
-            list(
-                each(lambda task: Tally.add(*task), [(tallies[key], columns[key]) for key in keys])
-            )
-    return Survey(tallies, [sum(lengths)], [note for part in source.parts for note in part.notes])
+            tasks = [(tallies[key], columns[key]) for key in keys]
+            list(each(lambda task: Tally.add(*task), tasks))
+    return Survey(tallies, [count], [note for part in source.parts for note in part.notes])
 
 
 def _merged(surveys: Iterable[Survey]) -> Survey:
