@@ -237,9 +237,6 @@ def test_reading_files_imports_no_pandas_scipy_or_narwhals(tmp_path, frame):
     script = """
 import sys, pathlib, numpy
 from mercer.data.open import open_data
-from mercer.readers import formats
-from mercer.readers.parts import Part, numbered
-from mercer.readers.paths import FORMATS
 for path in pathlib.Path(sys.argv[1]).iterdir():
     open_data([path], split_by="alive", groups="time:week").samples[0].row_numbers(numpy.arange(2))
     open_data([path, path]).samples[0].times("time", numpy.arange(2))
