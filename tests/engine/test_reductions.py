@@ -1,14 +1,16 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 import textbook
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics.pairwise import rbf_kernel
 from textbook import KERNELS, kernel_id
 
 import mercer
-from mercer.engine import explicit, line, reductions
+from mercer.engine import reductions, shortcuts
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
 
@@ -67,8 +69,8 @@ def test_reductions_match_at_any_shape_and_with_ties(kernel, dtype, shape, decim
 @pytest.mark.parametrize("kernel", [mercer.Energy(), mercer.Laplace(3.0)], ids=kernel_id)
 def test_the_sorted_route_matches_the_double_loop(kernel, rng):
     x, y = rng.normal(size=(600, 1)).round(2), rng.normal(1, 30, size=(500, 1))
-    assert line.suits(kernel, x, None, 3)
-    assert line.suits(kernel, x, y, 1)
+    assert shortcuts.suits_sorting(kernel, x, None, 3)
+    assert shortcuts.suits_sorting(kernel, x, y, 1)
     check_reductions(kernel, x, y, rng)
 
 
@@ -122,8 +124,17 @@ def test_clumps_within_clumps_keep_their_precision(dtype, width, rng):
 @pytest.mark.parametrize("kernel", [mercer.Delta(), mercer.Linear()], ids=kernel_id)
 @pytest.mark.parametrize("width", [1, 4])
 def test_routes_without_pairs_match_the_double_loop(kernel, width, rng, monkeypatch):
-    monkeypatch.setattr(explicit, "COUNT_FROM", 0)
-    monkeypatch.setattr(explicit, "CHUNK_CELLS", 64)
+    monkeypatch.setattr(shortcuts, "COUNT_FROM", 0)
+    monkeypatch.setattr(shortcuts, "CHUNK_CELLS", 64)
     x, y = ((rng.normal(size=(n, width)) / 2).round() for n in (200, 70))  # with both 0 and −0
-    assert explicit.suits(kernel, x, y)
+    assert shortcuts.suits_features(kernel, x, y)
     check_reductions(kernel, x, y, rng)
+
+
+def test_group_sums_are_sums_of_the_dense_matrix(engine, rng):
+    x, y, weights = rng.normal(size=(900, 3)), rng.normal(size=(600, 3)), rng.random(900)
+    edges, y_edges = np.array([0, 1, 2, 256, 700, 900]), np.array([0, 300, 599, 600])
+    sums = partial(reductions.group_sums, mercer.Gaussian(1.0), x, edges, y, weights=weights)
+    dense = np.add.reduceat(weights[:, None] * rbf_kernel(x, y, gamma=0.5), edges[:-1])
+    np.testing.assert_allclose(sums(), dense)
+    np.testing.assert_allclose(sums(y_edges=y_edges), np.add.reduceat(dense, y_edges[:-1], axis=1))

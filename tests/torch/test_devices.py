@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import mercer
-from mercer.engine.torch import array, devices
 
 TESTS = {
     "mmd": mercer.mmd_test,
@@ -18,6 +17,7 @@ TESTS = {
     "mmd, spectral": partial(mercer.mmd_test, null="spectral"),
     "hsic": mercer.hsic_test,
     "hsic, linear": partial(mercer.hsic_test, kernel_y=mercer.Linear()),
+    "hsic, rows": partial(mercer.hsic_test, bins=None),
     "hsic, gamma": partial(mercer.hsic_test, null="gamma"),
     "two samples": mercer.two_sample_test,
 }
@@ -26,11 +26,14 @@ TESTS = {
 @pytest.fixture
 def fetched(monkeypatch):
     """Treat the CPU as an accelerator too, and list the shapes of what leaves the device."""
-    shapes, to_host = [], array.to_host
+    shapes, numpy = [], torch.Tensor.numpy
+
+    def fetch(tensor, **options):
+        shapes.append(tensor.shape)
+        return numpy(tensor, **options)
+
     monkeypatch.setattr("mercer.engine.resident.HOSTS", ())
-    monkeypatch.setattr("mercer.engine.tiles.DEVICE_TILE_ROWS", 700)
-    monkeypatch.setattr(array, "to_host", lambda one: shapes.append(one.shape) or to_host(one))
-    monkeypatch.setattr(devices, "to_host", array.to_host)
+    monkeypatch.setattr(torch.Tensor, "numpy", fetch)
     return shapes
 
 
@@ -47,7 +50,28 @@ def test_results_are_those_of_arrays(name, rows, dtype, device, fetched, rng):
     assert found.pvalue == pytest.approx(expected.pvalue, abs=0.021)
 
 
-@pytest.mark.parametrize("name", ["mmd", "mmd, energy", "hsic", "two samples"])
+@pytest.mark.parametrize("name", ["mmd", "mmd, energy", "mmd, rows", "hsic", "hsic, linear"])
+def test_null_draws_are_those_of_arrays_even_beside_an_array(name, device, fetched, rng):
+    x, y = rng.normal(100, size=(2, 701, 3))
+    test = partial(TESTS[name], n_resamples=19, rng=0)
+    expected, found = test(x, y), test(x, torch.tensor(y, device=device))
+    assert found.null_distribution == pytest.approx(expected.null_distribution, rel=1e-6)
+
+
+def test_a_function_for_numpy_is_given_arrays(device, fetched, rng):
+    def kernel(a, b):
+        return np.exp(a.dot(b.T))
+
+    x, y = rng.normal(size=(2, 40, 2))
+    tensors = [torch.tensor(one, device=device) for one in (x, y)]
+    for test in partial(mercer.mmd_test, kernel=kernel), partial(mercer.hsic_test, kernel_y=kernel):
+        assert test(*tensors, rng=0).statistic == test(x, y, rng=0).statistic
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["mmd", "mmd, energy", "mmd, rows", "mmd, spectral", "hsic", "hsic, gamma", "two samples"],
+)
 def test_only_a_subsample_of_the_rows_leaves_the_device(name, device, fetched, rng):
     rows = 40_000 if name == "two samples" else 2500
     x, y = torch.tensor(rng.normal(size=(2, rows, 11)), device=device, dtype=torch.float32)

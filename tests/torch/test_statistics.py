@@ -128,7 +128,7 @@ def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatc
     wanted = [samples[side].requires_grad_() for side in sides]
     expected = outcome()
     monkeypatch.setattr("mercer.engine.torch.mmd.COMPILE_FROM", 0)
-    monkeypatch.setattr("mercer.engine.jit.gradient.TASK_PAIRS", 1)
+    monkeypatch.setattr("mercer.engine.jit.compile.TASK_PAIRS", 1)
     torch.testing.assert_close(outcome(), expected, rtol=1e-5, atol=1e-8)
 
 

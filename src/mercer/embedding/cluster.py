@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_samples
-from mercer.embedding.mmd import mmd2_from_sums
+from mercer.embedding.estimators import mmd2_from_sums
 from mercer.embedding.prepare import centred
 from mercer.engine.reductions import product, sample_sums
-from mercer.inputs import Data, Floats
-from mercer.kernels.bandwidth import EXACT_ROWS, even_ranks, heights
+from mercer.inputs import Floats, Numbers
+from mercer.kernels.bandwidth import EXACT_ROWS, even_ranks, projections
 from mercer.kernels.base import Kernel
 from mercer.runtime.cluster import reduce_on_workers, total
 
@@ -21,7 +21,7 @@ from mercer.runtime.cluster import reduce_on_workers, total
 BLOCKS, PAIR_COST = 128, 1 << 33
 
 
-def mmd2(x: Data, y: Data, kernel: Kernel, estimator: str) -> float:
+def mmd2(x: Numbers, y: Numbers, kernel: Kernel, estimator: str) -> float:
     """`mercer.mmd2`, where x or y is a Dask collection."""
     if estimator == "linear":
         raise ValueError(
@@ -67,8 +67,8 @@ def _representatives(samples: Iterable[Lazy]) -> Floats:
     if len(pooled) <= EXACT_ROWS:
         return np.asarray(pooled)
     lowest, highest = da.compute(pooled.min(axis=0), pooled.max(axis=0))
-    height = partial(heights, lowest=lowest.astype(np.float64), varies=highest > lowest)
-    along = pooled.map_blocks(height, drop_axis=1, meta=np.empty(0))
+    project = partial(projections, lowest=lowest.astype(np.float64), varies=highest > lowest)
+    along = pooled.map_blocks(project, drop_axis=1, meta=np.empty(0))
     order = along.rechunk(-1).map_blocks(np.argsort, meta=np.empty(0, int))
     return np.asarray(pooled[np.sort(order[even_ranks(len(pooled))].compute())])
 

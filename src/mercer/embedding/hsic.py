@@ -1,30 +1,45 @@
 """The Hilbert-Schmidt independence criterion: ‖μxy − μx ⊗ μy‖²."""
 
-from collections.abc import Sized
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
+from mercer.embedding.estimators import FEWEST_ROWS as FEWEST_ROWS
+from mercer.embedding.estimators import ROUNDING, hsic_values, paired_hsic
+from mercer.embedding.estimators import check_paired as check_paired
 from mercer.embedding.prepare import fit, prepare_rows
-from mercer.engine.products import PairedSums, Side, paired_sums
-from mercer.inputs import Data, Floats, as_rows, check_choice, is_tensor
+from mercer.engine.resident import KernelRows, stays_on_device
+from mercer.inputs import Numbers, as_rows, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
 
-FEWEST_ROWS = {"unbiased": 4, "biased": 2}
-ROUNDING = 1e-14
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
+class _HSICOptions(TypedDict, total=False):
+    kernel_x: KernelLike | None
+    kernel_y: KernelLike | None
+    estimator: Literal["unbiased", "biased"]
+    normalize: bool
+
+
+@overload
+def hsic(x: "Tensor", y: Numbers, **options: Unpack[_HSICOptions]) -> "Tensor": ...
+@overload
+def hsic(x: Numbers, y: "Tensor", **options: Unpack[_HSICOptions]) -> "Tensor": ...
+@overload
+def hsic(x: Numbers, y: Numbers, **options: Unpack[_HSICOptions]) -> float: ...
 def hsic(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     *,
     kernel_x: KernelLike | None = None,
     kernel_y: KernelLike | None = None,
     estimator: Literal["unbiased", "biased"] = "unbiased",
     normalize: bool = False,
-) -> Any:
+) -> "float | Tensor":
     """HSIC: the squared MMD between the joint distribution and the product of its margins.
 
     Parameters
@@ -52,80 +67,45 @@ def hsic(
     0.31
     """
     check_choice(estimator, "estimator", FEWEST_ROWS)
+    kernels = kernel_or_default(kernel_x, "kernel_x"), kernel_or_default(kernel_y, "kernel_y")
     if is_tensor(x) or is_tensor(y):
         from mercer.embedding import tensors
 
-        kernels = kernel_or_default(kernel_x, "kernel_x"), kernel_or_default(kernel_y, "kernel_y")
         return tensors.hsic(x, y, *kernels, estimator, normalize=normalize, strict=True)
-    kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, FEWEST_ROWS[estimator])
-    if is_constant(x) or is_constant(y):
+    of_x, of_y = prepare_paired(*kernels, x, y, FEWEST_ROWS[estimator])
+    if is_constant(of_x.rows) or is_constant(of_y.rows):
         return 0.0
-    sums, biased = paired_sums(kernel_x, x, kernel_y, y, squares=normalize), estimator == "biased"
+    sums, biased = of_x.paired_sums(of_y, squares=normalize), estimator == "biased"
     if not normalize:
-        value = float(_from_sums(sums.xy, sums.x, sums.y, biased))
-        return value if abs(value) > ROUNDING * abs(sums.xy) / len(x) ** 2 else 0.0
-    xy, xx, yy = estimates(sums, biased=biased)
+        value = float(paired_hsic(sums, 0, biased=biased))
+        return value if abs(value) > ROUNDING * abs(sums.totals[0]) / len(of_x) ** 2 else 0.0
+    xy, xx, yy = map(float, hsic_values(sums, biased=biased))
     return float(np.clip(xy / (xx**0.5 * yy**0.5), -1, 1)) if xx and yy else 0.0
 
 
-def hsic_from_sums(products: Array, rows_x: Array, rows_y: Array, *, biased: bool = False) -> Array:
-    """HSIC from Σ KᵢⱼLᵢⱼ and the sums of K's and L's rows. Only biased sums have a diagonal."""
-    n = len(rows_x)
-    matched, totals = (rows_x * rows_y).sum(), rows_x.sum() * rows_y.sum()
-    if biased:
-        return (products - 2 * matched / n + totals / n**2) / (n - 1) ** 2
-    return (products - 2 * matched / (n - 2) + totals / ((n - 1) * (n - 2))) / (n * (n - 3))
-
-
-def estimates(sums: PairedSums, *, biased: bool = False) -> tuple[float, float, float]:
-    """`hsic_values`, as plain numbers."""
-    xy, xx, yy = map(float, hsic_values(sums, biased=biased))
-    return xy, xx, yy
-
-
-def hsic_values(sums: PairedSums, *, biased: bool = False) -> tuple[Array, Array, Array]:
-    """HSIC(x, y), HSIC(x, x) and HSIC(y, y). Where a variable does not vary, they are exactly 0."""
-
-    def alone(squares: Array, side: Side) -> Array:
-        value = _from_sums(squares, side, side, biased)
-        return value if value > ROUNDING * squares / len(side.rows) ** 2 else 0 * abs(value)
-
-    xx, yy = alone(sums.xx, sums.x), alone(sums.yy, sums.y)
-    xy = _from_sums(sums.xy, sums.x, sums.y, biased)
-    return xy if xx and yy else 0 * abs(xy), xx, yy
-
-
-def _from_sums(products: Array, x: Side, y: Side, biased: bool) -> Array:
-    if not biased:
-        return hsic_from_sums(products, x.rows, y.rows)
-    return hsic_from_sums(products + x.own @ y.own, x.rows + x.own, y.rows + y.own, biased=True)
-
-
 def prepare_paired(
-    kernel_x: KernelLike | None, x: Data, kernel_y: KernelLike | None, y: Data, minimum: int
-) -> tuple[Kernel, Floats, Kernel, Floats]:
-    """Each variable's kernel, fitted to it, and its checked rows."""
+    kernel_x: Kernel, kernel_y: Kernel, x: Numbers, y: Numbers, minimum: int
+) -> tuple[KernelRows, KernelRows]:
+    """Each variable's checked rows, with its kernel fitted to them, on the host or their device."""
 
-    def one(kernel: KernelLike | None, data: Data, name: str) -> tuple[Kernel, Floats]:
+    def on_host(kernel: Kernel, data: Numbers, name: str) -> KernelRows:
         rows = as_rows(data, name, minimum=minimum)
-        given = kernel_or_default(kernel, f"kernel_{name}")
         if is_constant(rows):
-            return fit(given, [rows]), rows
-        fitted, [rows] = prepare_rows(given, [rows])
-        return fitted, rows
+            return KernelRows(fit(kernel, [rows]), rows)
+        kernel, [rows] = prepare_rows(kernel, [rows])
+        return KernelRows(kernel, rows)
 
-    (kernel_x, x), (kernel_y, y) = one(kernel_x, x, "x"), one(kernel_y, y, "y")
-    check_paired(x=x, y=y)
-    return kernel_x, x, kernel_y, y
+    if stays_on_device([kernel_x, kernel_y], [x, y]):
+        from mercer.engine.torch.resident import DeviceRows, on_one_device
+
+        x, y = on_one_device(minimum, x=x, y=y)
+        check_paired(x=x, y=y)
+        return DeviceRows.fit(kernel_x, x=x), DeviceRows.fit(kernel_y, y=y)
+    of_x, of_y = on_host(kernel_x, x, "x"), on_host(kernel_y, y, "y")
+    check_paired(x=of_x, y=of_y)
+    return of_x, of_y
 
 
-def check_paired(**variables: Sized) -> None:
-    """Refuse variables whose rows cannot go together one to one."""
-    if len(set(map(len, variables.values()))) > 1:
-        lengths = ", ".join(f"{name} has {len(rows)}" for name, rows in variables.items())
-        raise ValueError(f"rows are paired, so each variable needs as many, but {lengths}")
-
-
-def is_constant(rows: Floats) -> bool:
-    """Whether all rows are equal."""
+def is_constant(rows: Array) -> bool:
+    """Whether all rows of an array or a tensor are equal."""
     return bool((rows[0] == rows[-1]).all() and (rows == rows[0]).all())

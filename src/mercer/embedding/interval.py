@@ -5,16 +5,17 @@ from typing import Literal
 
 import numpy as np
 
+from mercer.embedding.estimators import mmd2_from_sums
 from mercer.embedding.influence import Uncertainty
-from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums
-from mercer.embedding.prepare import fit, prepare
-from mercer.embedding.spread import Spread, spread
+from mercer.embedding.mmd import exact_mmd2
+from mercer.embedding.prepare import fit, prepare, source_of
+from mercer.embedding.spread import VarianceTerms, variance_terms
 from mercer.engine.reductions import diagonal
-from mercer.inputs import Data, Floats, as_number, as_samples, check_choice
+from mercer.inputs import Floats, Numbers, as_number, as_samples, check_choice
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
-from mercer.kernels.lookup import source_of
 
+# Variances square the sums, and add many of them up.
 LARGEST_SUM = 1e140
 
 
@@ -31,8 +32,8 @@ class Interval:
 
 
 def mmd2_interval(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     *,
     kernel: KernelLike | None = None,
     confidence: float = 0.95,
@@ -77,9 +78,12 @@ class Estimates:
     the distributions are equal: in x, between them, in y.
     """
 
-    def __init__(self, kernel: Kernel, x: Floats, y: Floats, *, in_x: Spread | None = None) -> None:
+    def __init__(
+        self, kernel: Kernel, x: Floats, y: Floats, *, in_x: VarianceTerms | None = None
+    ) -> None:
         n, m = len(x), len(y)
-        in_x, between, in_y = in_x or spread(kernel, x), spread(kernel, x, y), spread(kernel, y)
+        in_x = in_x or variance_terms(kernel, x)
+        between, in_y = variance_terms(kernel, x, y), variance_terms(kernel, y)
         xx, xy, yx, yy = in_x.rows, between.rows, between.columns, in_y.rows
         own_x, own_y = xx + diagonal(kernel, x), yy + diagonal(kernel, y)
         size = max(np.abs(own_x).max(), np.abs(own_y).max())
@@ -118,7 +122,7 @@ class Estimates:
         return float(np.sqrt(self.floor + self.slope * max(self.unbiased, 0.0)))
 
     def interval(self, confidence: float) -> tuple[float, float]:
-        """The values θ that lie within t of their own standard deviations from the estimate."""
+        """The score interval: the θ within t of their own standard deviations of the estimate."""
         estimate, t2 = self.unbiased, self.first_order.quantile(confidence) ** 2
         flat, lean = (t2 * self.floor) ** 0.5, t2 * self.slope / 2
 
@@ -130,7 +134,7 @@ class Estimates:
         return end(-1), end(1)
 
     def margin(self, confidence: float) -> float:
-        """Half the length of a like interval that is centred on the estimate."""
+        """Half the length of a similar interval that is centred on the estimate."""
         t = self.first_order.quantile(confidence)
         return t * float(np.hypot(self.standard_error, t * self.slope / 2))
 
@@ -143,7 +147,9 @@ class Estimates:
         return min(error, self._witness.standard_error) ** 2 / norm if norm > 0 else 0.0
 
 
-def hoeffding_estimate(kernel: KernelLike | None, x: Data, y: Data) -> tuple[Kernel, float, float]:
+def hoeffding_estimate(
+    kernel: KernelLike | None, x: Numbers, y: Numbers
+) -> tuple[Kernel, float, float]:
     """The resolved kernel, the unbiased MMD² U, and s such that P(U − MMD² ≥ t) ≤ exp(−t² / s²).
 
     This is theorem 10 of Gretton et al. (2012).

@@ -1,24 +1,39 @@
-"""Estimators of the squared maximum mean discrepancy, ‖μx − μy‖²."""
+"""The squared maximum mean discrepancy, ‖μx − μy‖² (Gretton et al., 2012)."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
+from mercer.embedding.estimators import linear_order, mmd2_from_sums
 from mercer.embedding.prepare import prepare
 from mercer.engine.reductions import diagonal, sample_sums
-from mercer.inputs import Data, Floats, Integers, check_choice, is_dask, is_tensor
+from mercer.inputs import Floats, Numbers, check_choice, is_dask, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.distances import spaced
 from mercer.kernels.formulas import kernel_or_default
-from mercer.kernels.vocabulary import Array
 from mercer.runtime.threads import run
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Estimator = Literal["unbiased", "biased", "linear"]
+ROUNDING_ROWS = 1024
 
 
+class _MMDOptions(TypedDict, total=False):
+    kernel: KernelLike | None
+    estimator: Estimator
+
+
+@overload
+def mmd2(x: "Tensor", y: Numbers, **options: Unpack[_MMDOptions]) -> "Tensor": ...
+@overload
+def mmd2(x: Numbers, y: "Tensor", **options: Unpack[_MMDOptions]) -> "Tensor": ...
+@overload
+def mmd2(x: Numbers, y: Numbers, **options: Unpack[_MMDOptions]) -> float: ...
 def mmd2(
-    x: Data, y: Data, *, kernel: KernelLike | None = None, estimator: Estimator = "unbiased"
-) -> Any:
+    x: Numbers, y: Numbers, *, kernel: KernelLike | None = None, estimator: Estimator = "unbiased"
+) -> "float | Tensor":
     """MMD² = E k(x, x′) + E k(y, y′) − 2 E k(x, y), on the numbers as given.
 
     Parameters
@@ -63,34 +78,16 @@ def exact_mmd2(kernel: Kernel, x: Floats, y: Floats, *, biased: bool = False) ->
     return float(mmd2_from_sums(xx, xy, yy, len(x), len(y), biased=biased))
 
 
-def mmd2_from_sums(
-    xx: Array, xy: Array, yy: Array, n: int, m: int, *, biased: bool = False
-) -> Array:
-    """MMD² from the sums of k in x, between x and y, and in y. Only biased sums have a diagonal."""
-    own = 0 if biased else 1
-    return xx / (n * (n - own)) + yy / (m * (m - own)) - 2 * xy / (n * m)
-
-
 def rounding_error(kernel: Kernel, rows: Floats, smaller: int, mean: float | None = None) -> float:
     """How far apart rounding can put two equal values of MMD² on the pooled `rows`.
 
     `smaller` is the smaller sample's size, and `mean` the mean of k between rows, if known.
     """
-    size = np.abs(diagonal(kernel, spaced(rows, 1024))).mean()
+    size = np.abs(diagonal(kernel, spaced(rows, ROUNDING_ROWS))).mean()
     if kernel.bound and mean is not None:
         size = np.sqrt(size * abs(mean))  # no less than k's root mean square
     # Errors in single values average out; those of float64's long sums do not.
     return float(64 * size * (float(np.finfo(rows.dtype).eps) / smaller + 2.0**-48))
-
-
-def linear_order(n: int, m: int) -> tuple[Integers, Integers]:
-    """A fixed shuffle of each sample: in a sorted file, neighbours are no independent pair.
-
-    Both go round to one past the longer's length, so that its every row has a next.
-    """
-    shuffler = np.random.default_rng(0)
-    of_x, of_y = (np.resize(shuffler.permutation(count), max(n, m) + 1) for count in (n, m))
-    return of_x, of_y
 
 
 def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:

@@ -1,5 +1,6 @@
 """MMD² between every two of several samples."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from mercer.embedding.bags import Bags, as_bags
 from mercer.embedding.prepare import centred, fit
 from mercer.engine.reductions import block_sums, diagonal
-from mercer.inputs import Data, Floats, check_choice, check_count
+from mercer.inputs import Floats, Numbers, check_choice, check_count
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 
@@ -15,7 +16,7 @@ MOST_BAGS = 20_000
 
 
 def pairwise_mmd2(
-    bags: Data,
+    bags: Iterable[Numbers],
     *,
     kernel: KernelLike | None = None,
     estimator: Literal["unbiased", "biased"] = "unbiased",

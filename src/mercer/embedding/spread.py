@@ -1,10 +1,11 @@
-"""What is left of a Gram matrix without its rows' and columns' effects: a U-statistic's noise."""
+"""The terms of a U-statistic's variance: K's row and column effects, and what they leave."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mercer.embedding.hsic import hsic_from_sums
+from mercer.embedding.estimators import hsic_from_sums
 from mercer.engine.reductions import has_shortcut, margins, moments, row_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel
@@ -12,10 +13,10 @@ from mercer.kernels.distances import spaced
 
 # Past so many pairs, squaring all of them costs more than a second pass over a subsample.
 MOST_SQUARED = 1 << 22
-SPREAD_ROWS = 512
+SQUARED_ROWS = 512
 
 
-class Spread(NamedTuple):
+class VarianceTerms(NamedTuple):
     """The sums of K's rows and columns, and an unbiased mean square of what those leave."""
 
     rows: Floats
@@ -23,17 +24,17 @@ class Spread(NamedTuple):
     mean_square: float
 
 
-def spread(kernel: Kernel, x: Floats, y: Floats | None = None) -> Spread:
+def variance_terms(kernel: Kernel, x: Floats, y: Floats | None = None) -> VarianceTerms:
     """Of x against y, or against itself without the diagonal."""
     if len(x) * len(x if y is None else y) <= MOST_SQUARED and not has_shortcut(kernel, x, y):
         return _of_all_pairs(kernel, x, y)
     chooser = np.random.default_rng(0)
-    few = [subsample(rows, SPREAD_ROWS, chooser) for rows in (x, y) if rows is not None]
+    few = [subsample(rows, SQUARED_ROWS, chooser) for rows in (x, y) if rows is not None]
     rows, columns = [row_sums(kernel, x)] * 2 if y is None else margins(kernel, x, y)
-    return Spread(rows, columns, _of_all_pairs(kernel, *few).mean_square)
+    return VarianceTerms(rows, columns, _of_all_pairs(kernel, *few).mean_square)
 
 
-def _of_all_pairs(kernel: Kernel, x: Floats, y: Floats | None = None) -> Spread:
+def _of_all_pairs(kernel: Kernel, x: Floats, y: Floats | None = None) -> VarianceTerms:
     other = x if y is None else y
     n, m = len(x) - (y is None), len(other) - (y is None)
     # Squares are taken about a typical value, so that little cancels.
@@ -46,20 +47,9 @@ def _of_all_pairs(kernel: Kernel, x: Floats, y: Floats | None = None) -> Spread:
         else:
             squares += rows.sum() ** 2 / (n * m) - rows @ rows / m - columns @ columns / n
             mean_square = squares / ((n - 1) * (m - 1))
-    return Spread(rows + typical * m, columns + typical * n, max(float(mean_square), 0.0))
+    return VarianceTerms(rows + typical * m, columns + typical * n, max(float(mean_square), 0.0))
 
 
-def u_centred(gram: Floats) -> Floats:
-    """`gram`, in place, with a zero diagonal and zero row sums: what U-statistics depend on."""
-    count = len(gram)
-    np.fill_diagonal(gram, 0.0)
-    effects = (gram.sum(axis=0) - gram.sum() / (2 * (count - 1))) / (count - 2)
-    gram -= effects
-    gram -= effects[:, None]
-    np.fill_diagonal(gram, 0.0)
-    return gram
-
-
-def subsample(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+def subsample(rows: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[Any]:
     """`count` rows drawn without replacement, or all of them if there are no more."""
     return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]

@@ -12,13 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mercer.embedding.hsic import FEWEST_ROWS, check_paired, hsic_values
-from mercer.embedding.mmd import linear_order, mmd2_from_sums
+from mercer.embedding.estimators import (
+    FEWEST_ROWS,
+    check_paired,
+    hsic_values,
+    linear_order,
+    mmd2_from_sums,
+)
 from mercer.engine.torch.devices import widest, without_autocast
-from mercer.engine.torch.gram import Gram, paired_sums
+from mercer.engine.torch.gram import TensorGram, paired_sums
 from mercer.engine.torch.inputs import as_tensors, gram_of, pool, refuse_non_finite
-from mercer.engine.torch.mmd import Contrast
-from mercer.inputs import Data, Integers
+from mercer.engine.torch.mmd import PooledSum
+from mercer.inputs import Integers, Numbers
 from mercer.kernels.base import Kernel, check_values
 from mercer.kernels.vocabulary import Array
 
@@ -40,12 +45,12 @@ def eager(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
 @eager
 def mmd2(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     kernel: Kernel,
     estimator: str,
     *,
-    weights: tuple[Data, Data] = (None, None),
+    weights: tuple[Numbers | None, Numbers | None] = (None, None),
     log_scale: Tensor | None = None,
     strict: bool = False,
     often: bool = False,
@@ -61,7 +66,7 @@ def mmd2(
             return _not_finite(strict, x=x, y=y)
         if log_scale is not None:
             # Shrinking the rows is widening the kernel. Centred first, they lose no digits by it.
-            centre, shrink = gram.cloud.centre, (-log_scale).exp()
+            centre, shrink = gram.geometry.centre, (-log_scale).exp()
             x, y = (x - centre) * shrink, (y - centre) * shrink
             if (gram := gram_of(gram.kernel, pool(x=x, y=y))) is None:
                 return _not_finite(strict, x=x, y=y)
@@ -69,8 +74,8 @@ def mmd2(
             value = _linear_mmd2(gram.attached(x, y), len(x), len(y))
         else:
             (xx, xy, yy), scaled = _coefficients(x, y, weights, biased)
-            value = Contrast(gram, x.shape[0], xx, xy, yy, scaled, biased, often).of(x, y)
-    if gram.cloud.largest_norm == 0:  # all rows are equal, and what is left is rounding
+            value = PooledSum(gram, x.shape[0], xx, xy, yy, scaled, biased, often).of(x, y)
+    if gram.geometry.largest_norm == 0:  # all rows are equal, and what is left is rounding
         value = value - value.detach()
     if strict:
         _refuse_overflow(value, gram)
@@ -79,8 +84,8 @@ def mmd2(
 
 @eager
 def hsic(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     kernel_x: Kernel,
     kernel_y: Kernel,
     estimator: str,
@@ -98,8 +103,8 @@ def hsic(
             return _not_finite(strict, x=x, y=y)
         sums = paired_sums(of_x.attached(x), of_y.attached(y), diagonals=estimator == "biased")
         if strict:
-            _refuse_overflow(sums.xx, of_x)
-            _refuse_overflow(sums.yy, of_y)
+            _refuse_overflow(sums.totals[1], of_x)
+            _refuse_overflow(sums.totals[2], of_y)
         xy, xx, yy = hsic_values(sums, biased=estimator == "biased")
         if normalize and xx and yy:
             xy = (xy / (xx.sqrt() * yy.sqrt())).clamp(-1, 1)
@@ -107,7 +112,7 @@ def hsic(
     return xy.to(x.dtype if labelled else torch.promote_types(x.dtype, y.dtype))  # type: ignore[no-any-return]
 
 
-def _check_same_shape(x: Data, y: Data) -> None:
+def _check_same_shape(x: Numbers, y: Numbers) -> None:
     """Flattened, images with their channels first would pass for ones with their channels last."""
     shapes = [tuple(getattr(one, "shape", ()))[1:] for one in (x, y)]
     of_x, of_y = ([side for side in shape if side != 1] for shape in shapes)
@@ -125,13 +130,13 @@ def _not_finite(strict: bool, **samples: Tensor) -> Tensor:
     return (first.sum() + second.sum()) * torch.nan
 
 
-def _refuse_overflow(total: Array, gram: Gram) -> None:
+def _refuse_overflow(total: Array, gram: TensorGram) -> None:
     check_values(np.array(total.item()), gram.kernel)
 
 
 def _coefficients(
-    x: Tensor, y: Tensor, weights: tuple[Data, Data], biased: bool
-) -> tuple[list[Data], Tensor | None]:
+    x: Tensor, y: Tensor, weights: tuple[Numbers | None, Numbers | None], biased: bool
+) -> tuple[list[Array], Tensor | None]:
     """What the sums within x, between the samples and within y count, and what each row does."""
     if weights[0] is None and weights[1] is None:
         sums = (1, 0, 0), (0, 1, 0), (0, 0, 1)
@@ -140,7 +145,7 @@ def _coefficients(
     return [1.0, -2 / (of_x.sum() * of_y.sum()), 1.0], torch.cat([of_x, of_y])
 
 
-def _scaled(given: Data, rows: Tensor, name: str, biased: bool) -> Tensor:
+def _scaled(given: Numbers | None, rows: Tensor, name: str, biased: bool) -> Tensor:
     """Weights for which Σ wᵢwⱼ is 1, over the pairs that the estimator counts."""
     given = torch.ones(len(rows), device=rows.device) if given is None else given
     weights = torch.as_tensor(given, dtype=widest(rows), device=rows.device)
@@ -157,7 +162,7 @@ def _scaled(given: Data, rows: Tensor, name: str, biased: bool) -> Tensor:
     return shares if biased else shares / (2 * shares[1:] @ shares[:-1].cumsum(0)).sqrt()
 
 
-def _linear_mmd2(gram: Gram, n: int, m: int) -> Tensor:
+def _linear_mmd2(gram: TensorGram, n: int, m: int) -> Tensor:
     x, y = linear_order(n, m)
 
     def mean(first: Integers, second: Integers) -> Tensor:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer.engine import explicit, line, tiles
+from mercer.engine import shortcuts, tiles
 from mercer.engine.tiles import Gram
-from mercer.inputs import Floats, Integers, is_on_device
+from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
 
 
@@ -41,10 +41,10 @@ def matrix(kernel: Kernel, x: Floats, y: Floats | None = None) -> Floats:
 def product(kernel: Kernel, x: Floats, y: Floats | None, vectors: Floats) -> Floats:
     """K @ vectors, for one vector or a matrix with one in each column."""
     stack = vectors.reshape(len(vectors), -1)
-    if line.suits(kernel, x, y, stack.shape[1]):
-        result = line.product(kernel, x, y, stack)
-    elif explicit.suits(kernel, x, y):
-        result = explicit.product(kernel, x, x if y is None else y, stack)
+    if shortcuts.suits_sorting(kernel, x, y, stack.shape[1]):
+        result = shortcuts.sorted_product(kernel, x, y, stack)
+    elif shortcuts.suits_features(kernel, x, y):
+        result = shortcuts.feature_product(kernel, x, x if y is None else y, stack)
         if y is None:
             result -= diagonal(kernel, x)[:, None] * stack
     else:
@@ -106,13 +106,13 @@ def moments(
 
 def has_shortcut(kernel: Kernel, x: Floats, y: Floats | None) -> bool:
     """Whether K times a vector needs no pairs."""
-    return line.suits(kernel, x, y, 1) or explicit.suits(kernel, x, y)
+    return shortcuts.suits_sorting(kernel, x, y, 1) or shortcuts.suits_features(kernel, x, y)
 
 
 def sample_sums(kernel: Kernel, samples: Sequence[Floats], *, with_diagonal: bool) -> Floats:
     """`block_sums`, with each sample as a block."""
-    if explicit.suits(kernel, max(samples, key=len)):
-        sums, own = explicit.block_sums(kernel, samples)
+    if shortcuts.suits_features(kernel, max(samples, key=len)):
+        sums, own = shortcuts.feature_block_sums(kernel, samples)
         return check_values(sums if with_diagonal else sums - np.diag(own), kernel)
     sums = block_sums(kernel, np.concatenate(samples), np.cumsum([0, *map(len, samples)]))
     if with_diagonal:
@@ -126,33 +126,29 @@ def block_sums(kernel: Kernel, x: Floats, edges: Integers) -> Floats:
     No block is empty.
     """
     blocks = len(edges) - 1
-    if line.suits(kernel, x, None, blocks):
-        return check_values(line.block_sums(kernel, x, edges), kernel)
-    if explicit.suits(kernel, x):
-        sums, own = explicit.block_sums(kernel, np.split(x, edges[1:-1]))
+    if shortcuts.suits_sorting(kernel, x, None, blocks):
+        return check_values(shortcuts.sorted_block_sums(kernel, x, edges), kernel)
+    if shortcuts.suits_features(kernel, x):
+        sums, own = shortcuts.feature_block_sums(kernel, np.split(x, edges[1:-1]))
         return check_values(sums - np.diag(own), kernel)
     labels = np.repeat(np.arange(blocks), np.diff(edges))
 
-    def touched(span: slice) -> slice:
-        return slice(labels[span.start], labels[span.stop - 1] + 1)
-
     def add(tile: Floats, rows: slice, columns: slice) -> Floats:
-        starts = np.maximum(edges[touched(columns)] - columns.start, 0)
-        sums = np.add.reduceat(tile, starts, axis=1, dtype=np.float64)
+        sums = np.add.reduceat(tile, groups_in(edges, columns)[1], axis=1, dtype=np.float64)
         return sums / 2 if rows == columns else sums
 
     half = np.zeros((blocks, blocks))
     for sums, rows, columns in Gram(kernel, x).map(add, runs=labels):
-        half[touched(rows), touched(columns)] += sums
+        half[groups_in(edges, rows)[0], groups_in(edges, columns)[0]] += sums
     return check_values(half + half.T, kernel)
 
 
 def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats:
     """The sum of K within each subset of the rows. `subsets` is subsets × rows."""
-    if line.suits(kernel, x, None, len(subsets) // 64):
-        return check_values(line.subset_sums(kernel, x, subsets), kernel)
+    if shortcuts.suits_sorting(kernel, x, None, len(subsets) // 64):
+        return check_values(shortcuts.sorted_subset_sums(kernel, x, subsets), kernel)
     sum_tile = _multiply_subsets
-    if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM and not is_on_device(x):
+    if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM:
         from mercer.engine.jit import loops
 
         sum_tile = loops.subset_sums
@@ -191,17 +187,17 @@ def group_sums(
     def add(tile: Floats, of_y: slice, of_x: slice) -> Floats:
         if weights is not None:
             tile *= weights[of_x]
-        sums = np.add.reduceat(tile, _touched(edges, of_x)[1], axis=1)
-        starts = _touched(y_edges, of_y)[1]
+        sums = np.add.reduceat(tile, groups_in(edges, of_x)[1], axis=1)
+        starts = groups_in(y_edges, of_y)[1]
         return sums if len(starts) == len(sums) else np.add.reduceat(sums, starts)
 
     total = np.zeros((len(edges) - 1, len(y_edges) - 1))
     for sums, of_y, of_x in Gram(kernel, np.asarray(y, np.float64), x).map(add):
-        total[_touched(edges, of_x)[0], _touched(y_edges, of_y)[0]] += sums.T
+        total[groups_in(edges, of_x)[0], groups_in(y_edges, of_y)[0]] += sums.T
     return check_values(total, kernel)
 
 
-def _touched(edges: Integers, span: slice) -> tuple[slice, Integers]:
+def groups_in(edges: Integers, span: slice) -> tuple[slice, Integers]:
     """The groups that have rows in `span`, and where in it each starts."""
     groups = slice(edges.searchsorted(span.start, "right") - 1, edges.searchsorted(span.stop))
     return groups, np.maximum(edges[groups] - span.start, 0)

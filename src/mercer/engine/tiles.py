@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mercer.engine.jit.trace import trace
-from mercer.inputs import Floats, Integers, is_on_device
+from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
-from mercer.kernels.distances import Block, Geometry
+from mercer.kernels.distances import Geometry, TilePairs
+from mercer.runtime.allocator import warm_up_allocator
 from mercer.runtime.threads import run
 
 if TYPE_CHECKING:
-    from mercer.engine.jit.compile import Program
+    from mercer.engine.jit.compile import CompiledFormula
 
 T = TypeVar("T")
 
@@ -21,10 +22,10 @@ T = TypeVar("T")
 COMPILE_FROM = 1 << 26
 # Smaller tiles spend more on packing for BLAS, and on waiting for the GIL.
 TILE_BYTES = 1 << 21
+# In multiplications. The largest task takes some tens of milliseconds.
 TASK_COST, FEWEST_TASK_COST = 1 << 27, 1 << 24
 # For less work, holding BLAS's threads costs more than the tile, which they would not share.
 AT_ONCE_COST = 1 << 18
-DEVICE_TILE_ROWS = 4096
 
 
 class Gram:
@@ -41,27 +42,21 @@ class Gram:
         *,
         dtype: np.dtype[Any] | None = None,
     ) -> None:
+        warm_up_allocator()
         self.kernel, self.symmetric = kernel, y is None
         self.x, self.y = kernel.working_rows(x, x if y is None else y)
         self.dtype = dtype or self.x.dtype
         """That of the tiles, which are computed in that of the rows."""
         self._geometry = Geometry(self.x, self.y, kernel.resolution)
-        self._program: Program | None = None
+        self._compiled: CompiledFormula | None = None
         self._pairs = len(self.x) * len(self.y) // (2 if self.symmetric else 1)
-        self._on_device: Callable[[slice, slice], Any] | None = None
-        if is_on_device(x):
-            from mercer.engine.torch.array import device_tiles
-
-            self._on_device = device_tiles(kernel, self.x)  # type: ignore[arg-type]
-        elif self._pairs * self.x.shape[1] >= COMPILE_FROM:
+        if self._pairs * self.x.shape[1] >= COMPILE_FROM:
             self._compile()
 
     def tile(self, rows: slice, columns: slice) -> Floats:
         """A new array with one block of the matrix."""
-        if self._on_device:
-            return self._on_device(rows, columns)  # type: ignore[no-any-return]
-        block = Block(self._geometry, rows, columns)
-        tile: Floats = (self._program or self.kernel).evaluate(block)
+        block = TilePairs(self._geometry, rows, columns)
+        tile: Floats = (self._compiled or self.kernel).evaluate(block)
         shape = len(self.x[rows]), len(self.y[columns])
         if np.shape(tile) != shape or tile.dtype != self.dtype:
             tile = np.broadcast_to(tile, shape).astype(self.dtype)
@@ -85,13 +80,11 @@ class Gram:
         cost += self.x.shape[1] + 16
         area = TILE_BYTES // self.x.itemsize
         height = 512 if cost > 128 and n >= 4096 else 256
-        if self._on_device:
-            area, height = DEVICE_TILE_ROWS**2, DEVICE_TILE_ROWS
-        elif cost > 128:
+        if cost > 128:
             # A few wide rows are work enough for several threads, in even shares.
             area = min(area, max(self._pairs // 8, FEWEST_TASK_COST // cost))
             height = -(-n // -(-n // height))
-        if runs is not None and self._program and self._program.fuses:
+        if runs is not None and self._compiled and self._compiled.fuses:
             area *= max(1, min(8, 256 // cost))
         if not self.symmetric:
             height = min(n, max(height, area // m))
@@ -123,14 +116,14 @@ class Gram:
         # NumPy has no quick L1 distance, so there the columns count as work.
         slow_columns = self.x.shape[1] if record and "l1_distance" in record.facts else 0
         if self._pairs * max(1, slow_columns // 2) >= COMPILE_FROM:
-            from mercer.engine.jit.compile import CompiledGeometry, Program
+            from mercer.engine.jit.compile import CompiledFormula, CompiledGeometry
 
             self._geometry = CompiledGeometry(self.x, self.y, self.kernel.resolution)
-            self._program = Program(record, self._geometry) if record else None
+            self._compiled = CompiledFormula(record, self._geometry) if record else None
 
     def _summed_tile(self, rows: slice, columns: slice, runs: Integers) -> Floats:
-        if self._program and self._program.fuses and rows != columns:
-            return self._program.add_runs(Block(self._geometry, rows, columns), runs)
+        if self._compiled and self._compiled.fuses and rows != columns:
+            return self._compiled.add_runs(TilePairs(self._geometry, rows, columns), runs)
         tile, parts = self.tile(rows, columns), []
         # Runs of one height share a call to BLAS.
         for height, equal in groupby(np.bincount(runs).tolist()):

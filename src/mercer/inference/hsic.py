@@ -6,27 +6,26 @@ from typing import Literal
 
 import numpy as np
 
-from mercer.embedding.hsic import estimates, is_constant, prepare_paired
-from mercer.embedding.spread import u_centred
-from mercer.engine.products import Centred, on_a_line, paired_sums, sums_by_bins
-from mercer.engine.reductions import matrix
-from mercer.engine.resident import kept_on_device
+from mercer.embedding.estimators import hsic_values
+from mercer.embedding.hsic import is_constant, prepare_paired
+from mercer.embedding.prepare import source_of
+from mercer.engine.products import is_sortable_pair, permuted_sums
+from mercer.engine.resident import KernelRows
 from mercer.inference.result import Result
-from mercer.inputs import Data, Floats, Integers, Seed, as_generator, check_choice
+from mercer.inputs import Floats, Integers, Numbers, Seed, as_generator, check_choice
 from mercer.kernels.base import Kernel, KernelLike
-from mercer.kernels.lookup import source_of
+from mercer.kernels.formulas import kernel_or_default
 from mercer.resampling.designs import check_bins, pairing_bins
 from mercer.resampling.draws import check_resamples, permutations
 from mercer.resampling.pvalues import gamma_tail, permutation_pvalue
 from mercer.runtime.threads import run
 
+# Up to so many rows, both Gram matrices are kept while single rows are permuted.
 DENSE_ROWS = 3000
-# From here on, sorting a line for every permutation is quicker than one pass over its pairs.
+# From here on, sorting a column for every permutation is quicker than one pass over its pairs.
 SORTED_FROM = 100_000
 SKEWNESS_ROWS = 512
 STRIP_ROWS = 128
-# Under so many rows, threads would spend their time waiting for each other.
-THREADS_FROM = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,8 @@ class HSICResult(Result):
 
 
 def hsic_test(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     *,
     kernel_x: KernelLike | None = None,
     kernel_y: KernelLike | None = None,
@@ -73,52 +72,49 @@ def hsic_test(
     check_resamples(n_resamples)
     check_bins(bins)
     generator = as_generator(rng)
-    [x], [y] = kept_on_device(x, kernel=kernel_x), kept_on_device(y, kernel=kernel_y)
-    kernel_x, x, kernel_y, y = prepare_paired(kernel_x, x, kernel_y, y, minimum=4)
-    statistic, xx, yy = estimates(paired_sums(kernel_x, x, kernel_y, y))
-    n, kernels = len(x), (source_of(kernel_x), source_of(kernel_y))
-    spread = (2 * xx / n) ** 0.5 * (yy / (n - 3)) ** 0.5  # exactly, over all permutations
-    if spread == 0 or is_constant(x) or is_constant(y):
+    given = kernel_or_default(kernel_x, "kernel_x"), kernel_or_default(kernel_y, "kernel_y")
+    of_x, of_y = prepare_paired(*given, x, y, minimum=4)
+    statistic, xx, yy = map(float, hsic_values(of_x.paired_sums(of_y)))
+    n, kernels = len(of_x), (source_of(of_x.kernel), source_of(of_y.kernel))
+    deviation = (2 * xx / n) ** 0.5 * (yy / (n - 3)) ** 0.5  # exactly, over all permutations
+    if deviation == 0 or is_constant(of_x.rows) or is_constant(of_y.rows):
         draws = None if null == "gamma" else np.zeros(n_resamples)
         return HSICResult(0.0, 1.0, draws, null, *kernels)
     # Shuffled, so that a bin is a random part of the rows even when they are sorted.
     order = generator.permutation(n)
-    x, y = x.take(order, axis=0), y.take(order, axis=0)
+    of_x, of_y = of_x.take(order), of_y.take(order)
     if null == "gamma":
-        pvalue = float(gamma_tail(statistic / spread, _skewness(kernel_x, x, kernel_y, y)))
+        pvalue = float(gamma_tail(statistic / deviation, _skewness(of_x, of_y)))
         return HSICResult(statistic, pvalue, None, null, *kernels)
 
-    is_sortable = n > SORTED_FROM and on_a_line(kernel_x, x, kernel_y, y)
-    count = pairing_bins(None if is_sortable and bins == "auto" else bins, n)
+    sortable = is_sortable_pair(of_x.kernel, of_x.rows, of_y.kernel, of_y.rows)
+    count = pairing_bins(None if sortable and n > SORTED_FROM and bins == "auto" else bins, n)
     if count == n:
-        values = _permute_rows(kernel_x, x, kernel_y, y, n_resamples, generator)
+        dense = n <= (DENSE_ROWS // 3 if sortable else DENSE_ROWS)
+        values = _permute_rows(of_x, of_y, n_resamples, generator, dense=dense)
     else:
         orders = np.vstack(
             [permutations(None, 1, count), permutations(generator, n_resamples, count)]
         )
-        sums = sums_by_bins(Centred(kernel_x, x), Centred(kernel_y, y), n, count, orders)
-        values = sums / (n * (n - 3))
-    rounding = 1e-4 * spread + 1e-5 * abs(values[0])
+        values = permuted_sums(of_x.bin_products(of_y, count), orders) / (n * (n - 3))
+    rounding = 1e-4 * deviation + 1e-5 * abs(values[0])  # the products may be in float32
     pvalue = permutation_pvalue(values[0], values[1:], rounding=rounding)
     return HSICResult(statistic, pvalue, values[1:], null, *kernels, n // count)
 
 
 def _permute_rows(
-    kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats, count: int, rng: np.random.Generator
+    x: KernelRows, y: KernelRows, count: int, rng: np.random.Generator, *, dense: bool
 ) -> Floats:
     """HSIC as observed, then under `count` permutations of y's rows."""
     n = len(x)
     step = max(1, (1 << (16 if n <= STRIP_ROWS else 22)) // n**2)
 
     def afresh(orders: Integers) -> Floats:
-        sums = (paired_sums(kernel_x, x, kernel_y, y[order]) for order in orders)
-        return np.array([estimates(each)[0] for each in sums])
+        return np.array([float(hsic_values(x.paired_sums(y.take(order)))[0]) for order in orders])
 
-    values: Callable[[Integers], Floats] = afresh
-    if n <= (DENSE_ROWS // 3 if on_a_line(kernel_x, x, kernel_y, y) else DENSE_ROWS):
-        values = _dense(u_centred(matrix(kernel_x, x)), u_centred(matrix(kernel_y, y)))
+    values = _dense(x.u_centred(), y.u_centred()) if dense else afresh
     draws = (permutations(rng, min(step, count - start), n) for start in range(0, count, step))
-    each = run(values, draws, total=-(-count // step)) if n >= THREADS_FROM else map(values, draws)
+    each = run(values, draws, total=-(-count // step), cost=n**2)
     return np.concatenate([values(permutations(None, 1, n)), *each])
 
 
@@ -146,11 +142,11 @@ def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:
     return together if n <= STRIP_ROWS else lambda orders: np.array(list(map(alone, orders)))
 
 
-def _skewness(kernel_x: Kernel, x: Floats, kernel_y: Kernel, y: Floats) -> float:
-    """The null's skewness, from the first rows: that of triangles of rows, and of rare values."""
+def _skewness(x: KernelRows, y: KernelRows) -> float:
+    """The null's skewness on the first rows, from its terms in tr(K³) tr(L³) and Σ Kᵢⱼ³ Σ Lᵢⱼ³."""
     triangles, cubes = 8.0, 4.0 * len(x)
-    for kernel, rows in (kernel_x, x), (kernel_y, y):
-        gram = u_centred(matrix(kernel, rows[:SKEWNESS_ROWS]))
+    for rows in x, y:
+        gram = rows.take(np.arange(min(len(rows), SKEWNESS_ROWS))).u_centred()
         if not (norm := np.linalg.norm(gram)):
             return 8**0.5
         gram /= norm

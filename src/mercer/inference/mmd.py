@@ -1,21 +1,22 @@
-"""The textbook two-sample test: MMD² under one kernel."""
+"""The textbook two-sample test: MMD² under one kernel (Gretton et al., 2012)."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from mercer.embedding.estimators import mmd2_from_sums
 from mercer.embedding.interval import hoeffding_estimate
-from mercer.embedding.mmd import exact_mmd2, mmd2_from_sums, rounding_error
-from mercer.embedding.prepare import prepare
-from mercer.embedding.spread import subsample, u_centred
-from mercer.engine.reductions import block_sums, matrix, row_sums, subset_sums
-from mercer.engine.resident import kept_on_device
+from mercer.embedding.mmd import ROUNDING_ROWS, rounding_error
+from mercer.embedding.prepare import prepare_pooled, source_of
+from mercer.embedding.spread import subsample
+from mercer.engine.resident import KernelRows
 from mercer.inference.result import Result
-from mercer.inputs import Data, Floats, Seed, as_generator, check_choice
+from mercer.inputs import Floats, Numbers, Seed, as_generator, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, KernelLike
-from mercer.kernels.lookup import source_of
+from mercer.kernels.distances import spaced
+from mercer.kernels.formulas import kernel_or_default
 from mercer.resampling.designs import MOST_RUNS, ShuffledRuns, check_bins
 from mercer.resampling.draws import check_resamples
 from mercer.resampling.pvalues import permutation_pvalue
@@ -23,6 +24,7 @@ from mercer.runtime.cluster import total
 from mercer.runtime.threads import run
 
 STRIP = 192
+# The eigenvalues cost the cube of this.
 SPECTRUM_ROWS = 512
 
 
@@ -35,8 +37,8 @@ class MMDResult(Result):
 
 
 def mmd_test(
-    x: Data,
-    y: Data,
+    x: Numbers,
+    y: Numbers,
     *,
     kernel: KernelLike | None = None,
     null: Literal["permutation", "spectral", "hoeffding"] = "permutation",
@@ -74,35 +76,37 @@ def mmd_test(
         pvalue = max(np.exp(-((max(statistic, 0.0) / scale) ** 2)), np.finfo(float).tiny)
         return MMDResult(statistic, float(pvalue), None, null, kernel)
 
-    x, y = kept_on_device(x, y, kernel=kernel)
-    kernel, samples = prepare(kernel, minimum=2, x=x, y=y)
-    small, large = sorted(samples, key=len)
+    pooled, split = prepare_pooled(kernel_or_default(kernel), x, y)
+    positions = np.arange(len(pooled))
+    small, large = sorted([positions[:split], positions[split:]], key=len)
     n, m = len(small), len(large)
     # Shuffled, so that a bin is a random part of its sample even when the rows are sorted.
-    order = np.concatenate([generator.permutation(n), n + generator.permutation(m)])
-    rows, _ = kernel.widened(*[np.concatenate([small, large]).take(order, axis=0)] * 2)
+    order = np.concatenate([generator.permutation(small), generator.permutation(large)])
+    pooled = pooled.take(order).widened()
     if null == "spectral":
-        size, mean, statistic = None, None, exact_mmd2(kernel, rows[:n], rows[n:])
-        draws = _spectrum_draws(kernel, rows, n_resamples, generator) * (1 / n + 1 / m)
+        (xx, xy), (_, yy) = pooled.block_sums(np.array([0, n, n + m]))
+        size, mean, statistic = None, None, float(mmd2_from_sums(xx, xy, yy, n, m))
+        few = pooled.take(subsample(positions, SPECTRUM_ROWS, generator))
+        draws = _spectrum_draws(few, n_resamples, generator) * (1 / n + 1 / m)
     else:
         size = (runs := ShuffledRuns.of(n, m, bins)).size
-        # Single rows take a second pass over the pairs, which is dear if they are wide.
-        most = MOST_RUNS if rows.shape[1] > FEW_COLUMNS else 2 * STRIP
-        if bins != "auto" and size == 1 and n + m > most:
-            within, touching, whole = _permute_rows(kernel, rows, runs, n_resamples, generator)
-        else:
-            within, touching, whole = _permute_bins(kernel, rows, runs, n_resamples, generator)
+        # Single rows take a second pass over the pairs, which is costly if they are wide.
+        most = MOST_RUNS if pooled.rows.shape[1] > FEW_COLUMNS else 2 * STRIP
+        permute = _permute_rows if bins != "auto" and size == 1 and n + m > most else _permute_bins
+        within, touching, whole = permute(pooled, runs, n_resamples, generator)
         values = mmd2_from_sums(within, touching - within, whole - 2 * touching + within, n, m)
         statistic, draws, mean = float(values[0]), values[1:], whole / (n + m) ** 2
-    pvalue = permutation_pvalue(statistic, draws, rounding=rounding_error(kernel, rows, n, mean))
-    return MMDResult(statistic, pvalue, draws, null, source_of(kernel), size)
+    rows = pooled.take(spaced(positions, ROUNDING_ROWS)).on_host()
+    rounding = rounding_error(pooled.kernel, rows, n, mean)
+    pvalue = permutation_pvalue(statistic, draws, rounding=rounding)
+    return MMDResult(statistic, pvalue, draws, null, source_of(pooled.kernel), size)
 
 
 def _permute_bins(
-    kernel: Kernel, rows: Floats, runs: ShuffledRuns, count: int, rng: np.random.Generator
+    pooled: KernelRows, runs: ShuffledRuns, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """For each labelling, k's sum within the small sample and from it to all; then the total."""
-    sums = block_sums(kernel, rows, runs.edges)
+    sums = pooled.block_sums(runs.edges)
     totals = sums.sum(axis=1)
     parts = [
         [_sums_within(sums, labels), np.einsum("pb,b->p", labels, totals)]
@@ -128,25 +132,24 @@ def _sums_within(sums: Floats, labels: Floats) -> Floats:
 
 
 def _permute_rows(
-    kernel: Kernel, rows: Floats, runs: ShuffledRuns, count: int, rng: np.random.Generator
+    pooled: KernelRows, runs: ShuffledRuns, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """As `_permute_bins`, for single rows, of which there are too many to keep every pair's k."""
-    totals = row_sums(kernel, rows)
+    totals = pooled.row_sums()
     parts = []
     for subsets in runs.row_labels(count, rng):
         drawn = subsets.any(axis=0)  # few, when one sample is tiny
         labels = subsets if drawn.all() else subsets[:, drawn]
         touching = np.einsum("pr,r->p", labels, totals[drawn])
-        parts.append([subset_sums(kernel, rows[drawn], labels), touching])
+        parts.append([pooled.take(np.flatnonzero(drawn)).subset_sums(labels), touching])
     within, touching = np.hstack(parts)
     return within, touching, float(totals.sum())
 
 
-def _spectrum_draws(kernel: Kernel, rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+def _spectrum_draws(few: KernelRows, count: int, rng: np.random.Generator) -> Floats:
     """Draws of Σ λₗ (zₗ² − 1), with λₗ the eigenvalues of the centred kernel on pooled rows."""
-    few = subsample(rows, SPECTRUM_ROWS, rng)
     # With the diagonal left in, the eigenvalues' squares would overstate the variance.
-    eigenvalues = np.linalg.eigvalsh(u_centred(matrix(kernel, few)))
+    eigenvalues = np.linalg.eigvalsh(few.u_centred())
     eigenvalues /= np.sqrt(len(few) * (len(few) - 3))
     sizes = np.diff([*range(0, count, 4096), count])
     return np.concatenate(

@@ -6,12 +6,11 @@ from math import copysign, exp, hypot, lgamma
 from mercer.embedding.influence import ConfidenceInterval, Uncertainty
 from mercer.embedding.interval import Estimates
 from mercer.embedding.mmd import rounding_error
-from mercer.embedding.prepare import prepare
-from mercer.embedding.spread import spread
+from mercer.embedding.prepare import prepare, source_of
+from mercer.embedding.spread import variance_terms
 from mercer.features.files import check_one_model
-from mercer.inputs import Data, as_number
+from mercer.inputs import Numbers, as_number
 from mercer.kernels.base import Kernel, KernelLike
-from mercer.kernels.lookup import source_of
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,9 @@ class RelativeResult:
 
 
 def relative_test(
-    reference: Data,
-    a: Data,
-    b: Data,
+    reference: Numbers,
+    a: Numbers,
+    b: Numbers,
     *,
     kernel: KernelLike | None = None,
     confidence: float = 0.95,
@@ -62,7 +61,7 @@ def relative_test(
     confidence = as_number(confidence, "confidence", below=1.0)
     check_one_model(reference=reference, a=a, b=b)
     kernel, (reference, a, b) = prepare(kernel, minimum=4, reference=reference, a=a, b=b)
-    shared = spread(kernel, reference)
+    shared = variance_terms(kernel, reference)
     to_a, to_b = (Estimates(kernel, reference, x, in_x=shared) for x in (a, b))
     statistic = to_b.unbiased - to_a.unbiased
     if abs(statistic) <= max(rounding_error(kernel, x, len(x)) for x in (a, b)):
@@ -73,8 +72,8 @@ def relative_test(
     # Influences count the second order twice. The reference's own pairs are in neither.
     second = sum(to_a.second_orders[1:] + to_b.second_orders[1:])
     variance = max(first.standard_error**2 - second, second)
-    # A small sample that looks close also looks steady, so the variance grows on the way to a tie.
-    # The test takes the tie's, and the interval its own end's, so that the two agree.
+    # A small sample that is close by chance also understates its variance, which grows with MMD².
+    # The test takes the variance at a tie, and the interval that at its end, so that they agree.
     growth = max(copysign(1, statistic) * (_growth(to_a) - _growth(to_b)), 0.0)
     null = Uncertainty((variance + abs(statistic) * growth) ** 0.5, first.degrees)
     t = first.quantile(confidence)

@@ -1,4 +1,4 @@
-"""Bandwidths from the distances between pooled rows."""
+"""Bandwidths from the distances between pooled rows: the median heuristic, and a ladder."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
-from mercer.kernels.distances import Geometry, Measured
+from mercer.kernels.distances import CachedDistances, Geometry
 
+# Up to so many rows, a median takes every distance. Beyond, it takes a subsample's.
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512
 FEW_COLUMNS = 64
@@ -40,12 +41,12 @@ def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
     """The distances between unequal rows of a subsample that ignores their order; else [1]."""
     # L1 distances get no help from BLAS; in many columns they also vary little.
     most = math.isqrt(L1_WORK // rows.shape[1]) if l1 else EXACT_ROWS
-    few = rows if is_measurable(rows) and not l1 else _representatives(rows, most)
+    few = rows if caches_distances(rows) and not l1 else _representatives(rows, most)
     if few.shape[1] == 0:
         return np.ones(1)
     step = 128
-    if is_measurable(few) and not l1:
-        few, step = few if isinstance(few, Measured) else few.view(Measured), len(few)
+    if caches_distances(few) and not l1:
+        few, step = few if isinstance(few, CachedDistances) else few.view(CachedDistances), len(few)
     geometry, parts = Geometry(few, few), []
     for start in range(0, len(few), step):
         span, rest = slice(start, start + step), slice(start, len(few))
@@ -62,9 +63,9 @@ def positive_distances(rows: Floats, *, l1: bool = False) -> Floats:
     return distances if l1 else np.sqrt(distances, out=distances)
 
 
-def is_measurable(rows: Floats) -> bool:
-    """Whether a median takes all these rows' distances, and they are dear enough to keep."""
-    return isinstance(rows, np.ndarray) and len(rows) <= EXACT_ROWS and rows.shape[1] > FEW_COLUMNS
+def caches_distances(rows: Floats) -> bool:
+    """Whether a median takes all these rows' distances, and they are costly enough to keep."""
+    return len(rows) <= EXACT_ROWS and rows.shape[1] > FEW_COLUMNS
 
 
 def pool(samples: Sequence[Floats]) -> Floats:
@@ -80,17 +81,17 @@ def _representatives(rows: Floats, most: int) -> Floats:
     lowest = _by_column(np.minimum, rows).astype(np.float64)
     spans = _by_column(np.maximum, rows) - lowest
     varies = spans > 0
-    order = np.argsort(heights(rows, lowest, varies))
+    order = np.argsort(projections(rows, lowest, varies))
     if len(order) > min(most, EXACT_ROWS):
         order = order[even_ranks(len(order), most)]
-    few = np.asarray(rows.take(order, axis=0))  # off any device
+    few = rows.take(order, axis=0)
     few = few if varies.all() else few.compress(varies, axis=1)
     # Float32 saves time only where the columns are many, and its sums must stay in range.
     return few if few.shape[1] > FEW_COLUMNS and spans.max() < 1e15 else np.asarray(few, float)
 
 
 def _by_column(extreme: np.ufunc, rows: Floats) -> Floats:
-    # NumPy pays for each row that it passes, so narrow rows go by in stacks.
+    # NumPy's reductions have a cost for each row, so narrow rows are stacked side by side.
     stack = max(1, 1024 // rows.shape[1])
     whole = len(rows) // stack * stack
     if whole and stack > 1:
@@ -99,8 +100,8 @@ def _by_column(extreme: np.ufunc, rows: Floats) -> Floats:
     return np.asarray(extreme.reduce(rows))
 
 
-def heights(rows: Floats, lowest: Floats, varies: NDArray[np.bool_]) -> Floats:
-    """How far along the fixed direction each row lies, from the float64 corner `lowest`."""
+def projections(rows: Floats, lowest: Floats, varies: NDArray[np.bool_]) -> Floats:
+    """Each row's projection on the fixed direction, from the float64 corner `lowest`."""
     direction, step = fixed_direction(varies), max(1, (1 << 16) // rows.shape[1])
     # einsum rounds a row alike wherever it stands, which BLAS does not promise.
     parts = [

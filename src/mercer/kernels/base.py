@@ -8,9 +8,17 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from mercer.inputs import Data, Floats, as_number, as_samples
-from mercer.kernels.bandwidth import is_measurable, pool
-from mercer.kernels.distances import EVERY, WIDE, Block, Geometry, Matched, Measured, spaced
+from mercer.inputs import Floats, Numbers, as_number, as_samples
+from mercer.kernels.bandwidth import caches_distances, pool
+from mercer.kernels.distances import (
+    EVERY,
+    WIDE,
+    CachedDistances,
+    Geometry,
+    MatchedPairs,
+    TilePairs,
+    spaced,
+)
 from mercer.kernels.vocabulary import NUMPY, Array, Ops, Pairs
 
 KernelLike: TypeAlias = Callable[[Any, Any], Any]
@@ -73,18 +81,18 @@ class Kernel(ABC):
         """`resolve`, for rows that are already checked and pooled."""
         return self
 
-    def resolve(self, *samples: Data) -> Self:
+    def resolve(self, *samples: Numbers) -> Self:
         """This kernel, with whatever it leaves to the data chosen from the pooled `samples`."""
         if not samples:
             raise TypeError("resolve needs at least one sample")
         named = {f"sample {index + 1}": sample for index, sample in enumerate(samples)}
         return self.fitted(pool(as_samples(minimum=1, **named)))
 
-    def __call__(self, x: Data, y: Data = None) -> Floats:
+    def __call__(self, x: Numbers, y: Numbers | None = None) -> Floats:
         """The Gram matrix of the rows of `x` against those of `y`, or against themselves."""
         samples = as_samples(x=x) if y is None or y is x else as_samples(x=x, y=y)
-        if len(samples) == 1 and not self.resolved and is_measurable(samples[0]):
-            samples = [samples[0].view(Measured)]
+        if len(samples) == 1 and not self.resolved and caches_distances(samples[0]):
+            samples = [samples[0].view(CachedDistances)]
         kernel = self.fitted(samples[0] if self.resolved else pool(samples))
         return check_values(kernel.gram(samples[0], samples[-1]), kernel)
 
@@ -93,11 +101,11 @@ class Kernel(ABC):
         geometry = Geometry(*self.working_rows(x, y), self.resolution)
         gram = np.empty((len(x), len(y)), geometry.x.dtype)
         # Strips stay in cache. Where the product is most of the work, BLAS is best left whole.
-        whole = x.shape[1] > WIDE and not isinstance(geometry.x, Measured)
+        whole = x.shape[1] > WIDE and not isinstance(geometry.x, CachedDistances)
         step = (1 << 24) // len(y) + WIDE if whole else max(32, (1 << 17) // len(y))
         for start in range(0, len(x), step):
             rows = slice(start, start + step) if step < len(x) else EVERY
-            gram[rows] = self.evaluate(Block(geometry, rows, EVERY))
+            gram[rows] = self.evaluate(TilePairs(geometry, rows, EVERY))
         if x is y:
             np.fill_diagonal(gram, self.diagonal(x))
         return gram
@@ -112,9 +120,9 @@ class Kernel(ABC):
         step = max(1, (1 << 16) // x.shape[1])
         for start in range(0, len(x), step):
             span = slice(start, start + step)
-            left = np.asarray(x[span], np.float64, like=x)
-            right = left if x is y else np.asarray(y[span], np.float64, like=y)
-            values[span] = self.evaluate(Matched(left, right))
+            left = np.asarray(x[span], np.float64)
+            right = left if x is y else np.asarray(y[span], np.float64)
+            values[span] = self.evaluate(MatchedPairs(left, right))
         return values
 
     def evaluate(self, pairs: Pairs) -> Array:
@@ -130,10 +138,11 @@ class Kernel(ABC):
         """`x` and `y` in one float width: float32 only if both are, and it loses nothing."""
         if x.dtype == y.dtype and (x.dtype == np.float64 or self._suits_float32(x, y)):
             return x, y
-        wide = np.asarray(x, np.float64, like=x)
+        wide = np.asarray(x, np.float64)
         return wide, wide if x is y else np.asarray(y, np.float64)
 
     def _suits_float32(self, x: Floats, y: Floats) -> bool:
+        """Whether a few rows are in float32's range, and k varies by 2⁻¹⁰ of its size on them."""
         sides = [x] if x is y else [x, y]
         extremes = [
             rows[at // rows.shape[1]] for rows in sides for at in (rows.argmin(), rows.argmax())
@@ -142,10 +151,10 @@ class Kernel(ABC):
         probe = np.vstack([*(spaced(rows, count) for rows in sides), *extremes]).astype(np.float64)
         own = self.matched(probe, probe)
         # Squared distances in feature space: what a statistic has left once the rest cancels.
-        contrasts = np.sort(own[1:] + own[:-1] - 2 * self.matched(probe[1:], probe[:-1]))
-        contrast, height = contrasts[3 * len(contrasts) // 4], np.abs(own).max()
+        gaps = np.sort(own[1:] + own[:-1] - 2 * self.matched(probe[1:], probe[:-1]))
+        gap, height = gaps[3 * len(gaps) // 4], np.abs(own).max()
         in_range = 1e-12 < np.abs(probe).max() < 1e12 and 1e-24 < height < 1e24
-        return bool(in_range and contrast > height * 2.0**-10)
+        return bool(in_range and gap > height * 2.0**-10)
 
     def __add__(self, other: KernelLike) -> "Kernel":
         return Sum(self, as_kernel(other)) if callable(other) else NotImplemented

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer.inputs import Data, as_rows
+from mercer.inputs import Numbers, as_rows
 from mercer.kernels.base import KernelLike, as_kernel, check_values
 from mercer.kernels.distances import spaced
 
@@ -27,7 +27,7 @@ class KernelCheck:
         return self.symmetric and self.positive_semidefinite
 
 
-def check_kernel(kernel: KernelLike, x: Data) -> KernelCheck:
+def check_kernel(kernel: KernelLike, x: Numbers) -> KernelCheck:
     """Test that `kernel`'s Gram matrix on up to 1,024 rows of `x` meets Mercer's conditions.
 
     A failure proves that the function is no kernel. A pass speaks for these rows only.

@@ -25,7 +25,7 @@ def squared_norms(rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def spaced(rows: Floats, count: int) -> Floats:
+def spaced(rows: NDArray[Any], count: int) -> NDArray[Any]:
     """At most `count` rows, from all over `rows`."""
     return rows[:: max(1, -(-len(rows) // count))]
 
@@ -79,7 +79,7 @@ class Geometry:
 
         `pairs` are the same ones, and share their dot products if those serve.
         """
-        if self.x is self.y and isinstance(self.x, Measured):
+        if self.x is self.y and isinstance(self.x, CachedDistances):
             return self.x.squared_distances[rows, columns]
         x, y = self.x[rows], self.y[columns]
         if x.shape[1] <= self.few_columns:
@@ -148,16 +148,16 @@ class Geometry:
     def _repair(self, block: Floats, x: Floats, y: Floats, norms: Floats) -> None:
         """Redo the distances that a product of rows with these squared `norms` cannot give."""
         least, width = TRUSTED_SHARE[x.itemsize] * norms - self.resolution**2, x.shape[1]
-        if least.max() <= 0 or not (doubtful := block < least[:, None]).any():
+        if least.max() <= 0 or not (inexact := block < least[:, None]).any():
             return
-        if width > DIFFERENCED_COLUMNS:
-            for leader, i, j in _clumps(doubtful, (1 << 15) // width + 2):
+        if width > DIFFERENCED_COLUMNS:  # a product about a cluster's own member is accurate
+            for leader, i, j in _clusters(inexact, (1 << 15) // width + 2):
                 near_x, near_y = x[i] - y[leader], y[j] - y[leader]
                 near_norms = squared_norms(near_x)
                 part = _from_products(near_x @ near_y.T, near_norms, squared_norms(near_y))
                 self._repair(part, x[i], y[j], near_norms)
-                block[np.ix_(i, j)], doubtful[i] = part, False
-        places = np.flatnonzero(doubtful)
+                block[np.ix_(i, j)], inexact[i] = part, False
+        places = np.flatnonzero(inexact)
         if len(places) > block.size // 8 + len(block):
             block[...] = self.differences(x, y, squared=True)
             return
@@ -174,15 +174,15 @@ def _from_products(dot: Floats, x_norms: Floats, y_norms: Floats) -> Floats:
     return block
 
 
-def _clumps(close: NDArray[np.bool_], fewest: int) -> Iterator[tuple[int, Integers, Integers]]:
-    """Columns that are the first one close to many pairs' rows; those rows, and their columns."""
+def _clusters(close: NDArray[np.bool_], fewest: int) -> Iterator[tuple[int, Integers, Integers]]:
+    """Groups of at least `fewest` close pairs: a leading column, the rows and the columns."""
     leaders, counts = close.argmax(axis=1), np.count_nonzero(close, axis=1)
     for leader in np.flatnonzero(np.bincount(leaders, counts) >= fewest).tolist():
         rows = np.flatnonzero((leaders == leader) & (counts > 0))
         yield leader, rows, np.flatnonzero(close[rows].any(axis=0))
 
 
-class Measured(np.ndarray[Any, Any]):
+class CachedDistances(np.ndarray[Any, Any]):
     """A view of a few wide rows that keeps their distances, so that a median's serve again."""
 
     @cached_property
@@ -200,7 +200,7 @@ class Measured(np.ndarray[Any, Any]):
 
 
 @dataclass
-class Block(Pairs):
+class TilePairs(Pairs):
     """Some rows of a geometry's x, each against some rows of its y."""
 
     geometry: Geometry
@@ -229,7 +229,7 @@ class Block(Pairs):
 
 
 @dataclass
-class Matched(Pairs):
+class MatchedPairs(Pairs):
     """Each row of `x` against the row of `y` in the same place."""
 
     x: Floats

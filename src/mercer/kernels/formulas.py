@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from mercer.inputs import LARGEST, Floats, as_number, check_count, is_on_device
+from mercer.inputs import LARGEST, Floats, as_number, check_count
 from mercer.kernels.bandwidth import MOST_RUNGS, ladder, median_distance
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 from mercer.kernels.distances import row_codes
@@ -312,7 +312,7 @@ class Delta(Kernel):
         return 1 - op.sign(pairs.l1_distance)
 
     def working_rows(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        if x.shape[1] <= 2 or is_on_device(x) or len(x) + len(y) > 1 << 24:
+        if x.shape[1] <= 2 or len(x) + len(y) > 1 << 24:
             return self.widened(x, y)
         samples = [x] if x is y else [x, y]
         codes = [one[:, None].astype(np.result_type(x, y)) for one in row_codes(*samples)]
@@ -322,6 +322,13 @@ class Delta(Kernel):
 def kernel_or_default(kernel: KernelLike | None, name: str = "kernel") -> Kernel:
     """A user's `kernel` argument as a kernel. None is `Gaussian()`."""
     return Gaussian() if kernel is None else as_kernel(kernel, name)
+
+
+def gaussian_bandwidths(kernel: Kernel) -> Sequence[float]:
+    """Those of a resolved sum of Gaussians, the widest first; none for any other kernel."""
+    if type(kernel) is MultiScale:
+        return sorted(kernel.bandwidths or (), reverse=True)
+    return [kernel.resolution] if type(kernel) is Gaussian else []
 
 
 def _as_length(value: object, name: str) -> float:

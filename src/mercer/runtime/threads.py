@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,9 +11,9 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from mercer.runtime.allocator import warm_up_allocator
 from mercer.runtime.progress import with_progress
 
 T = TypeVar("T")
@@ -27,6 +27,15 @@ THREAD_SETTINGS = (
 )
 BATCH_ROWS = 1 << 15
 BATCH_CELLS = 1 << 21
+# Where each call to NumPy handles fewer numbers, threads spend their time waiting for the GIL.
+THREADED_COST = 1 << 17
+
+_this_thread = threading.local()
+# By process id, so that a forked child does not wait for threads that it did not inherit.
+_locks: dict[int, Any] = {}
+_holders: Counter[int] = Counter()
+# Each BLAS library that is held to one thread, and its own limit, by its path.
+_held: dict[str, tuple[Any, int]] = {}
 
 
 def batch_rows(width: int) -> int:
@@ -34,42 +43,68 @@ def batch_rows(width: int) -> int:
     return max(64, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
 
 
-def run(function: Callable[[T], R], tasks: Iterable[T], *, total: int | None = None) -> Iterator[R]:
+def run(
+    function: Callable[[T], R],
+    tasks: Iterable[T],
+    *,
+    total: int | None = None,
+    cost: float | None = None,
+) -> Iterator[R]:
     """`function` of each task, in order, so that sums do not depend on the number of threads.
+
+    `total` counts the tasks for the progress bar. Work that may be small states its `cost`: about
+    how many numbers a task handles in one call to NumPy. If that is under `THREADED_COST`, or
+    there is one task, this is a plain `map`, which leaves BLAS alone.
 
     Keep a task under a tenth of a second: those that have started outlive Ctrl-C.
     """
-    if getattr(_this_thread, "is_worker", False):
-        return map(function, tasks)
+    warm_up_allocator()
     total = len(tasks) if isinstance(tasks, Sized) else total
+    if _is_worker() or (cost is not None and (cost < THREADED_COST or total == 1)):
+        return map(function, tasks)
     return with_progress(_run(function, iter(tasks)), total)
 
 
 def thread_count() -> int:
     """The cores that this process may use, unless a setting or `threadpool_limits` says fewer."""
-    if getattr(_this_thread, "is_worker", False):
+    if _is_worker():
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings = [os.environ.get(name, "").split(",")[0].strip() for name in THREAD_SETTINGS]
     limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]
-    return min([cores or 1, *limits, *_hold.blas_threads()])
+    with _lock():
+        held = [threads for _, threads in _held.values()]
+        blas = held or [library.num_threads for library in _blas().lib_controllers]
+    return min([cores or 1, *limits, *blas])
 
 
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. Its idle threads spin, and would take cores from ours."""
-    hold = _hold
-    hold.enter()
+    """Hold BLAS to one thread. Its idle threads spin, and would take cores from ours.
+
+    The limit is global, so the first caller in sets it and the last one out lifts it.
+    """
+    warm_up_allocator()
+    process = os.getpid()
+    with _lock():
+        _holders[process] += 1
+        for library in _blas().lib_controllers:
+            if library.filepath not in _held:
+                _held[library.filepath] = library, library.num_threads
+                _set_threads(library, 1)
     try:
         yield
     finally:
-        hold.leave()
+        with _lock():
+            _holders[process] -= 1
+            while _held and not _holders[os.getpid()]:
+                _set_threads(*_held.popitem()[1])
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Start no threads meanwhile, as the caller is already one of a pool's."""
-    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    was_worker, _this_thread.is_worker = _is_worker(), True
     try:
         with single_blas_thread():
             yield
@@ -98,9 +133,13 @@ def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
             pool.shutdown(wait=sys.exception() is None, cancel_futures=True)
 
 
+def _is_worker() -> bool:
+    return getattr(_this_thread, "is_worker", False)
+
+
 def _mark_worker() -> None:
     _this_thread.is_worker = True
-    for library in _hold.libraries():
+    for library in _blas().lib_controllers:
         if library.num_threads != 1:  # MKL's and OpenMP's limits are each thread's own
             _set_threads(library, 1)
 
@@ -122,53 +161,5 @@ def _find_blas(scipy_loaded: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasHold:
-    """BLAS's limit is global, so the first caller in sets it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.holders = 0
-        self.original: dict[str, tuple[Any, int]] = {}
-
-    def libraries(self) -> list[Any]:
-        return list(_blas().lib_controllers)
-
-    def blas_threads(self) -> list[int]:
-        with self.lock:
-            held = [threads for _, threads in self.original.values()]
-            return held or [library.num_threads for library in self.libraries()]
-
-    def enter(self) -> None:
-        with self.lock:
-            self.holders += 1
-            for library in self.libraries():
-                if library.filepath not in self.original:
-                    self.original[library.filepath] = library, library.num_threads
-                    _set_threads(library, 1)
-
-    def leave(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                self.restore()
-
-    def restore(self) -> None:
-        while self.original:
-            library, threads = self.original.popitem()[1]
-            _set_threads(library, threads)
-
-
-def _forget_parent_threads() -> None:
-    global _hold
-    _hold.restore()
-    _hold = _BlasHold()
-
-
-# glibc hands memory back to the system, to fault it in again for the next tile, until it has seen
-# a larger block freed. This one is never touched, and makes NumPy's temporaries up to 8× quicker.
-np.empty(1 << 24, np.uint8)
-
-_this_thread = threading.local()
-_hold = _BlasHold()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent_threads)
+def _lock() -> Any:
+    return _locks.setdefault(os.getpid(), threading.RLock())

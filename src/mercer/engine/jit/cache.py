@@ -63,5 +63,4 @@ def digest(text: str) -> str:
 @cache
 def _called_source() -> str:
     """Machine code includes the functions that it calls, so their source counts too."""
-    folder = files("mercer.engine.jit")
-    return "".join((folder / name).read_text("utf-8") for name in ("vector.py", "loops.py"))
+    return files("mercer.engine.jit").joinpath("loops.py").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""Rows on a device, ready to give any block of their distances."""
+"""Accurate distances and dot products of tensors' rows, a tile at a time, and their gradients."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,26 +9,27 @@ from torch import Tensor
 from mercer.engine.torch.devices import dot_products, rounds_products, widest, without_autocast
 from mercer.kernels.distances import TRUSTED_SHARE
 
+# In so few columns, some pair of a tile is nearly always too close for float32.
 FEW_COLUMNS = 4
 FEW_ROWS = 256
 # In float64, a distance above this share of the squared norm has all of float32's digits.
 TRUSTED_WHEN_WIDENED = 2.0**-28
 
 
-class Distances(NamedTuple):
+class DistanceTile(NamedTuple):
     """A block of ‖x − y‖², and the width of the product that gave it."""
 
     squared: Tensor
     width: torch.dtype
 
 
-class Cloud:
-    """Float rows, outside any autograd graph."""
+class TensorGeometry:
+    """Float rows outside any autograd graph, ready to give any tile of their distances."""
 
     def __init__(self, rows: Tensor) -> None:
         self.rows, self.dtype = rows, rows.dtype
         self.centre = centre_of(rows)
-        self._kept: Distances | None = None
+        self._kept: DistanceTile | None = None
         self._extended: dict[torch.dtype, Tensor] = {}
         self._left: tuple[tuple[slice, torch.dtype], Tensor] | None = None
         self.norms = self.extended(self.dtype)[:, -1]
@@ -53,26 +54,25 @@ class Cloud:
         self._kept = self.distances(every, every, 0.0)
         return self._kept.squared
 
-    def distances(self, rows: slice, columns: slice, resolution: float) -> Distances:
+    def distances(self, rows: slice, columns: slice, resolution: float) -> DistanceTile:
         """One block, whose errors are small beside the distance or beside `resolution`.
 
         A row's distance from itself is left undefined: whoever reduces the block drops it.
         """
         if self._kept:
-            return Distances(self._kept.squared[rows, columns].clone(), self._kept.width)
+            return DistanceTile(self._kept.squared[rows, columns].clone(), self._kept.width)
         share, wide = TRUSTED_SHARE[self.dtype.itemsize], widest(self.rows)
         if self.dtype != wide:
             harmless = share * self.largest_norm < resolution**2
-            # In few columns, some pair of a block is nearly always too close for float32.
             if not rounds_products() and (harmless or self.rows.shape[1] > FEW_COLUMNS):
                 squared = self._product(rows, columns, self.dtype)
-                if self._doubtful(squared, rows, share, resolution) is None:
-                    return Distances(squared, self.dtype)
+                if self._inexact(squared, rows, share, resolution) is None:
+                    return DistanceTile(squared, self.dtype)
             share = TRUSTED_WHEN_WIDENED
         squared = self._product(rows, columns, wide)
-        if (doubtful := self._doubtful(squared, rows, share, resolution)) is not None:
-            self._repair(squared, self.rows[rows], self.rows[columns], doubtful)
-        return Distances(squared.to(self.dtype), wide)
+        if (inexact := self._inexact(squared, rows, share, resolution)) is not None:
+            self._repair(squared, self.rows[rows], self.rows[columns], inexact)
+        return DistanceTile(squared.to(self.dtype), wide)
 
     def _product(self, rows: slice, columns: slice, width: torch.dtype) -> Tensor:
         extended = self.extended(width)
@@ -86,20 +86,20 @@ class Cloud:
             squared.fill_diagonal_(self.largest_norm or 1.0)
         return squared
 
-    def _doubtful(
+    def _inexact(
         self, squared: Tensor, rows: slice, share: float, resolution: float
     ) -> Tensor | None:
         """Where the product kept too few digits, if anywhere."""
         worst = share * self.largest_norm - resolution**2
         if worst <= 0 or float(squared.min()) >= worst:
             return None
-        doubtful = squared < (share * self.norms[rows] - resolution**2)[:, None]
-        return doubtful if doubtful.any() else None
+        inexact = squared < (share * self.norms[rows] - resolution**2)[:, None]
+        return inexact if inexact.any() else None
 
     @staticmethod
-    def _repair(squared: Tensor, x: Tensor, y: Tensor, doubtful: Tensor) -> None:
-        # Only values are mended. A gradient is linear in the gap, and loses half as many digits.
-        for pairs in torch.split(doubtful.nonzero(), max(1, (1 << 20) // x.shape[1])):
+    def _repair(squared: Tensor, x: Tensor, y: Tensor, inexact: Tensor) -> None:
+        # Only values are repaired. A gradient is linear in x − y, and loses half as many digits.
+        for pairs in torch.split(inexact.nonzero(), max(1, (1 << 20) // x.shape[1])):
             i, j = pairs.T
             gaps = (x.index_select(0, i) - y.index_select(0, j)).to(squared.dtype)
             squared[i, j] = torch.linalg.vecdot(gaps, gaps)
@@ -114,7 +114,7 @@ def centre_of(rows: Tensor) -> Tensor:
 
 
 def squared_distances(
-    compute: Callable[[], Distances], x: Tensor, y: Tensor | None, centre: Tensor
+    compute: Callable[[], DistanceTile], x: Tensor, y: Tensor | None, centre: Tensor
 ) -> Tensor:
     """What `compute` gives, as the function ‖x − y‖² of rows that lie about `centre`."""
     return _Pairwise.apply(compute, x, y, centre)  # type: ignore[no-any-return]
@@ -131,8 +131,8 @@ def products(x: Tensor, y: Tensor | None) -> Tensor:
     return _Pairwise.apply(compute, x, y, None)  # type: ignore[no-any-return]
 
 
-def guarded(squared: Tensor) -> Tensor:
-    """A squared length, through which a root's infinite slope at 0 passes as no slope."""
+def guard_root(squared: Tensor) -> Tensor:
+    """A squared length, whose gradient is 0 where it is 0 and a root would make that infinite."""
     return _Guard.apply(squared) if squared.requires_grad else squared
 
 
@@ -147,23 +147,26 @@ class _Pairwise(torch.autograd.Function):
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         (x, y, centre), (_, of_x, of_y, _) = context.saved_tensors, context.needs_input_grad
 
-        def placed(rows: Tensor) -> Tensor:
+        def centred(rows: Tensor) -> Tensor:
             wide = rows.to(context.width)
             if centre is not None:
                 return wide - centre  # type: ignore[no-any-return]
             return wide if torch.is_grad_enabled() else wide.detach()
 
-        def pull(slopes: Tensor, own: Tensor, other: Tensor) -> Tensor:
-            total = dot_products(slopes, other.T)
-            return total if centre is None else 2 * (slopes.sum(1, keepdim=True) * own - total)
+        def gradient(weights: Tensor, own: Tensor, other: Tensor) -> Tensor:
+            total = dot_products(weights, other.T)
+            return total if centre is None else 2 * (weights.sum(1, keepdim=True) * own - total)
 
-        slopes, x = upstream.to(context.width).contiguous(), placed(x)
+        weights, x = upstream.to(context.width).contiguous(), centred(x)
         with without_autocast(x):
             if y is None:
-                return None, pull(slopes + slopes.T, x, x), None, None
-            y = placed(y)
-            pulls = pull(slopes, x, y) if of_x else None, pull(slopes.T, y, x) if of_y else None
-        return None, *pulls, None
+                return None, gradient(weights + weights.T, x, x), None, None
+            y = centred(y)
+            gradients = (
+                gradient(weights, x, y) if of_x else None,
+                gradient(weights.T, y, x) if of_y else None,
+            )
+        return None, *gradients, None
 
 
 class _Guard(torch.autograd.Function):

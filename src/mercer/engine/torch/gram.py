@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from mercer.engine.products import PairedSums, Side
+from mercer.engine.products import PairedSums
 from mercer.engine.torch.devices import tile_rows, widest
-from mercer.engine.torch.distances import Cloud, guarded, products, squared_distances
+from mercer.engine.torch.distances import TensorGeometry, guard_root, products, squared_distances
 from mercer.inputs import Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.distances import check_pairs_shape
@@ -21,6 +21,7 @@ from mercer.kernels.vocabulary import Array, Ops, Pairs
 
 T = TypeVar("T")
 
+# For more rows, autograd keeps no tiles, and computes each again on the way back.
 KEPT_ROWS = 4096
 LOWEST_EXPONENT = {4: -115.0, 8: -1000.0}  # of 2, by bytes per number
 
@@ -46,25 +47,23 @@ def exp_of(values: Tensor, rate: float = 1.0, *, out: Tensor | None = None) -> T
 
 
 @dataclass
-class Gram:
+class TensorGram:
     """k(xᵢ, xⱼ) of a resolved kernel, with a zero diagonal.
 
-    Unless it is `literal`, a kernel that is free of the origin may be off by f(xᵢ) + f(xⱼ), which
-    no MMD or HSIC sees.
+    A kernel that is free of the origin may be off by f(xᵢ) + f(xⱼ), which no MMD or HSIC sees.
     """
 
     kernel: Kernel
-    cloud: Cloud
-    literal: bool = False
+    geometry: TensorGeometry
     parts: dict[int, Tensor] = field(default_factory=dict)
     """The rows as autograd knows them, a tile's side at a time, by where they start."""
 
     def __len__(self) -> int:
-        return len(self.cloud)
+        return len(self.geometry)
 
-    def attached(self, *samples: Tensor) -> "Gram":
+    def attached(self, *samples: Tensor) -> "TensorGram":
         """The same matrix, as a function of `samples`, which end to end are its rows."""
-        side, width = tile_rows(self.cloud.rows), self.cloud.dtype
+        side, width = tile_rows(self.geometry.rows), self.geometry.dtype
         parts = [
             one for rows in samples for one in torch.split(rows.to(width), _step(len(rows), side))
         ]
@@ -72,15 +71,15 @@ class Gram:
         return replace(self, parts=dict(zip(starts, parts, strict=False)))
 
     def rows_at(self, span: slice) -> Tensor:
-        return self.parts[span.start] if self.parts else self.cloud.rows[span]
+        return self.parts[span.start] if self.parts else self.geometry.rows[span]
 
-    def placed(self, rows: Tensor) -> Tensor:
+    def centred(self, rows: Tensor) -> Tensor:
         """Rows moved to the origin, where that changes only the rounding."""
-        return rows - self.cloud.centre if self.kernel.origin_free and not self.literal else rows
+        return rows - self.geometry.centre if self.kernel.origin_free else rows
 
     def tile(self, rows: slice, columns: slice, width: torch.dtype | None = None) -> Tensor:
         """One block, which is on the diagonal or clear of it; by default in the widest float."""
-        tile = self._evaluate(_Block(self, rows, columns))
+        tile = self._evaluate(_TilePairs(self, rows, columns))
         shape = rows.stop - rows.start, columns.stop - columns.start
         tile = tile.expand(shape).to(width or widest(tile), copy=rows == columns)
         return tile.fill_diagonal_(0.0) if rows == columns else tile
@@ -91,18 +90,18 @@ class Gram:
 
     def matched(self, left: Integers | None, right: Integers | None) -> Tensor:
         """k of each row at `left` against the row at `right`; without them, against itself."""
-        rows = torch.cat(list(self.parts.values())) if self.parts else self.cloud.rows
+        rows = torch.cat(list(self.parts.values())) if self.parts else self.geometry.rows
         x, y = (rows, rows) if left is None else (rows[left], rows[right])
-        return self._evaluate(_Matched(self, x, y)).expand(len(x)).to(widest(x))
+        return self._evaluate(_MatchedPairs(self, x, y)).expand(len(x)).to(widest(x))
 
     def map(
         self, reduce: Callable[[slice, slice], T], *, samples: int = 1
     ) -> Iterator[tuple[T, slice, slice]]:
-        """`reduce` of each tile in the upper triangle. Of many, autograd keeps none.
+        """`reduce` of each tile in the upper triangle.
 
         `reduce` may read the same tile of several `samples`, whose rows are paired.
         """
-        side = tile_rows(self.cloud.rows)
+        side = tile_rows(self.geometry.rows)
         redo = len(self) > max(KEPT_ROWS // samples, side) and torch.is_grad_enabled()
         for place in places([*self.parts, len(self)], side):
             if redo:
@@ -112,10 +111,10 @@ class Gram:
             yield result, *place
 
     def _evaluate(self, pairs: Pairs) -> Tensor:
-        rows = self.cloud.rows
+        rows = self.geometry.rows
         try:
             values = self.kernel.formula(pairs, TORCH)
-        except RuntimeError as error:
+        except RuntimeError as error:  # PyTorch has no type for this error
             if "numpy()" not in str(error):
                 raise
             raise TypeError(
@@ -131,7 +130,7 @@ def places(edges: Sequence[int], side: int) -> Iterator[tuple[slice, slice]]:
     for start, stop in pairwise(edges):
         step = _step(stop - start, side)
         spans += [slice(top, min(top + step, stop)) for top in range(start, stop, step)]
-    return ((rows, columns) for at, rows in enumerate(spans) for columns in spans[at:])
+    return combinations_with_replacement(spans, 2)
 
 
 def _step(count: int, most: int) -> int:
@@ -140,22 +139,22 @@ def _step(count: int, most: int) -> int:
 
 
 @dataclass
-class _Block(Pairs):
-    gram: Gram
+class _TilePairs(Pairs):
+    gram: TensorGram
     rows: slice
     columns: slice
 
     def compute(self, name: str) -> Array:
-        kernel, cloud, own = self.gram.kernel, self.gram.cloud, self.rows == self.columns
+        kernel, geometry, own = self.gram.kernel, self.gram.geometry, self.rows == self.columns
         x, y = map(self.gram.rows_at, (self.rows, self.columns))
         if name == "squared_distance":
-            distances = partial(cloud.distances, self.rows, self.columns, kernel.resolution)
-            squared = squared_distances(distances, x, None if own else y, cloud.centre)
-            return squared if kernel.resolution else guarded(squared)
+            distances = partial(geometry.distances, self.rows, self.columns, kernel.resolution)
+            squared = squared_distances(distances, x, None if own else y, geometry.centre)
+            return squared if kernel.resolution else guard_root(squared)
         if name == "l1_distance":
             return torch.cdist(x, y, p=1)
         if name == "dot":
-            return products(self.gram.placed(x), None if own else self.gram.placed(y))
+            return products(self.gram.centred(x), None if own else self.gram.centred(y))
         left = name == "left_squared_norm"
         return _squared_norms(self.gram, x[:, None] if left else y[None])
 
@@ -164,28 +163,30 @@ class _Block(Pairs):
 
 
 @dataclass
-class _Matched(Pairs):
-    gram: Gram
+class _MatchedPairs(Pairs):
+    gram: TensorGram
     x: Tensor
     y: Tensor
 
     def compute(self, name: str) -> Array:
         x, y = self.x, self.y
         if name == "dot":
-            return (self.gram.placed(x) * self.gram.placed(y)).sum(1)
+            return (self.gram.centred(x) * self.gram.centred(y)).sum(1)
         if name.endswith("_norm"):
             return _squared_norms(self.gram, x if name == "left_squared_norm" else y)
         if x is y:
             return x.new_zeros(len(x))
-        return (x - y).abs().sum(1) if name == "l1_distance" else guarded((x - y).square().sum(1))
+        return (
+            (x - y).abs().sum(1) if name == "l1_distance" else guard_root((x - y).square().sum(1))
+        )
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Tensor:
         parts = zip(torch.split(self.x, 64), torch.split(self.y, 64), strict=True)
         return torch.cat([_checked_call(function, x, y).diagonal() for x, y in parts])
 
 
-def _squared_norms(gram: Gram, rows: Tensor) -> Array:
-    return 0.0 if gram.kernel.origin_free and not gram.literal else guarded(rows.square().sum(-1))
+def _squared_norms(gram: TensorGram, rows: Tensor) -> Array:
+    return 0.0 if gram.kernel.origin_free else guard_root(rows.square().sum(-1))
 
 
 def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tensor) -> Tensor:
@@ -195,7 +196,7 @@ def _checked_call(function: Callable[[Array, Array], Array], x: Tensor, y: Tenso
     return gram
 
 
-def paired_sums(of_x: Gram, of_y: Gram, *, diagonals: bool) -> PairedSums:
+def paired_sums(of_x: TensorGram, of_y: TensorGram, *, diagonals: bool) -> PairedSums:
     """What `engine.products.paired_sums` gives, as tensors that autograd can see through."""
 
     def add(rows: slice, columns: slice) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
@@ -212,9 +213,5 @@ def paired_sums(of_x: Gram, of_y: Gram, *, diagonals: bool) -> PairedSums:
         for span, sums in (rows, across), (columns, down):
             for margin, part in zip(margins, sums, strict=False):
                 margin[span.start] = margin[span.start] + part
-    sides: list[Any] = [
-        (torch.cat(list(margin.values())), gram.diagonal() if diagonals else None)
-        for margin, gram in zip(margins, (of_x, of_y), strict=True)
-    ]
-    xy, xx, yy = totals
-    return PairedSums(xy, xx, yy, Side(*sides[0]), Side(*sides[1]))
+    row_sums = [torch.cat(list(margin.values())) for margin in margins]
+    return PairedSums(totals, row_sums, (of_x.diagonal(), of_y.diagonal()) if diagonals else None)

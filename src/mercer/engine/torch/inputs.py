@@ -9,24 +9,26 @@ from torch import Tensor
 
 from mercer.engine.jit.trace import trace
 from mercer.engine.torch.devices import to_host, widest
-from mercer.engine.torch.distances import Cloud
-from mercer.engine.torch.gram import Gram
+from mercer.engine.torch.distances import TensorGeometry
+from mercer.engine.torch.gram import TensorGram
 from mercer.inputs import (
     EXACT,
-    Data,
     Integers,
+    Numbers,
     as_rows,
     check_digits,
     check_finite,
+    check_row_count,
     check_same_width,
 )
 from mercer.kernels import bandwidth
 from mercer.kernels.base import Kernel
-from mercer.kernels.formulas import Energy, Gaussian, MultiScale
+from mercer.kernels.formulas import Energy, Gaussian, MultiScale, gaussian_bandwidths
+from mercer.runtime.allocator import warm_up_allocator
 from mercer.runtime.threads import single_blas_thread
 
 
-def as_tensors(*, minimum: int = 1, **samples: Data) -> list[Tensor]:
+def as_tensors(*, minimum: int = 1, **samples: Numbers) -> list[Tensor]:
     """Each sample as a float matrix on the tensors' device. Trailing axes are flattened."""
     devices = {name: one.device for name, one in samples.items() if isinstance(one, Tensor)}
     if len(set(devices.values())) > 1:
@@ -48,50 +50,50 @@ def refuse_non_finite(**samples: Tensor) -> None:
         check_finite(to_host(rows), name)
 
 
-def gram_of(kernel: Kernel, rows: Tensor) -> Gram | None:
+def gram_of(kernel: Kernel, rows: Tensor) -> TensorGram | None:
     """The Gram matrix of `rows` under `kernel` fitted to them, outside any graph.
 
     None unless all rows are finite.
     """
+    warm_up_allocator()
     rows = rows.detach()
-    cloud, wide = Cloud(rows), widest(rows)
-    if rows.dtype != wide and not 1e-24 < cloud.largest_norm < 1e24:
-        cloud = Cloud(rows.to(wide))
-    if not math.isfinite(cloud.largest_norm):
+    geometry, wide = TensorGeometry(rows), widest(rows)
+    if rows.dtype != wide and not 1e-24 < geometry.largest_norm < 1e24:
+        geometry = TensorGeometry(rows.to(wide))
+    if not math.isfinite(geometry.largest_norm):
         return None
-    kernel = fit(kernel, cloud)
-    if cloud.dtype != wide and not _suits_float32(kernel, cloud):
-        cloud = Cloud(rows.to(wide))
-    return Gram(kernel, cloud)
+    kernel = _fit(kernel, geometry)
+    if geometry.dtype != wide and not _suits_float32(kernel, geometry):
+        geometry = TensorGeometry(rows.to(wide))
+    return TensorGram(kernel, geometry)
 
 
-def fit(kernel: Kernel, cloud: Cloud) -> Kernel:
+def _fit(kernel: Kernel, geometry: TensorGeometry) -> Kernel:
     """`kernel` with its bandwidth chosen from the rows."""
-    rows = cloud.rows
+    rows = geometry.rows
     if kernel.resolved:
         return kernel.fitted(np.broadcast_to(np.float32(0), rows.shape))
     if len(rows) > bandwidth.EXACT_ROWS:
-        cloud = Cloud(_representatives(rows))
-    if type(kernel) in (MultiScale, Gaussian):
-        squared = to_host(cloud.keep_all()).take(_upper_triangle(len(cloud)), mode="clip")
+        geometry = TensorGeometry(_representatives(rows))
+    if type(kernel) in (MultiScale, Gaussian):  # the tiles can reuse these distances
+        squared = to_host(geometry.keep_all()).take(_upper_triangle(len(geometry)), mode="clip")
         squared = squared if squared.min(initial=1) > 0 else squared[squared > 0]
         if len(distances := np.sqrt(squared, out=squared)):
             if type(kernel) is Gaussian:
                 return Gaussian(bandwidth.median_of(distances))
             return MultiScale(bandwidth.ladder_for(distances))
     with single_blas_thread():
-        return kernel.fitted(to_host(cloud.rows))
+        return kernel.fitted(to_host(geometry.rows))
 
 
-def _as_matrix(data: Data, name: str, minimum: int, device: torch.device | None) -> Tensor:
+def _as_matrix(data: Numbers, name: str, minimum: int, device: torch.device | None) -> Tensor:
     if not isinstance(data, Tensor):
         return torch.tensor(as_rows(data, name, minimum=minimum), device=device)
     if data.is_complex() or data.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor of real numbers")
     if data.ndim == 0:
         raise ValueError(f"{name} is a single number; give one row for each observation")
-    if data.shape[0] < minimum:
-        raise ValueError(f"{name} has {len(data)} row(s), and needs at least {minimum}")
+    check_row_count(data.shape[0], name, minimum)
     if data.numel() == 0:
         raise ValueError(f"{name} has no columns")
     rows = data if data.ndim == 2 else data.reshape(len(data), -1)
@@ -111,15 +113,15 @@ def _representatives(rows: Tensor) -> Tensor:
     return rows[order[bandwidth.even_ranks(len(rows))]]
 
 
-def _suits_float32(kernel: Kernel, cloud: Cloud) -> bool:
+def _suits_float32(kernel: Kernel, geometry: TensorGeometry) -> bool:
     """Whether k varies enough between these rows for float32 to keep the differences."""
-    if type(kernel) in (Gaussian, MultiScale):
-        return 1e-24 < kernel.resolution**2 < float(cloud.norms.median()) * 2.0**10
+    if gaussian_bandwidths(kernel):
+        return 1e-24 < kernel.resolution**2 < float(geometry.norms.median()) * 2.0**10
     if type(kernel) is Energy or trace(kernel) is None:  # NumPy may be unable to run it
         return True
-    rows = cloud.rows
-    few = torch.cat([rows[:: -(-len(rows) // 15)], rows[cloud.norms.argmax()][None]])
-    probe = to_host(few - cloud.centre if kernel.origin_free else few)
+    rows = geometry.rows
+    few = torch.cat([rows[:: -(-len(rows) // 15)], rows[geometry.norms.argmax()][None]])
+    probe = to_host(few - geometry.centre if kernel.origin_free else few)
     return bool(kernel.widened(probe, probe)[0].dtype == np.float32)
 
 

@@ -1,10 +1,9 @@
 """A kernel summed over two samples, with a coefficient for each pair of samples, and its gradient.
 
-For a kernel of the distance, the gradient at z is Σ slope · (z − z′): one more matrix product for
-each tile, done while the tile is in cache. Other kernels, and second derivatives, go by autograd.
+For a kernel of the distance, the gradient at z is Σ 2 k′ · (z − z′), with k′ = dk/d(r²): one more
+matrix product while each tile is in cache. Other kernels, and second derivatives, go by autograd.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,51 +11,51 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mercer.engine.jit.derivative import differentiate
-from mercer.engine.jit.trace import Trace
+from mercer.engine.jit.trace import differentiate, is_differentiable
 from mercer.engine.torch.devices import dot_products, tile_rows, to_host, widest, without_autocast
-from mercer.engine.torch.distances import Cloud, Distances
-from mercer.engine.torch.gram import TORCH, Gram, exp_of, places
+from mercer.engine.torch.distances import TensorGeometry
+from mercer.engine.torch.gram import TORCH, TensorGram, exp_of, places
 from mercer.kernels.base import Constant, Kernel, Product, Sum
-from mercer.kernels.formulas import Gaussian, Linear, MultiScale
+from mercer.kernels.formulas import Linear, gaussian_bandwidths
 
 # From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
 COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 16
 
 
 @dataclass
-class Contrast:
+class PooledSum:
     """Σ c · wᵢwⱼ · k(zᵢ, zⱼ) over the rows z of `gram`: the first `split` are x, the rest y.
 
     c is `xx`, `xy` or `yy`, and a pair of an x and a y counts once. With `diagonal`, each row
-    meets itself too. `often` promises many calls, for which compiling pays even on few rows.
+    meets itself too. `always_compile` is for many calls, when compiling pays even on few rows.
     """
 
-    gram: Gram
+    gram: TensorGram
     split: int
     xx: Any
     xy: Any
     yy: Any
     weights: Tensor | None = None
     diagonal: bool = False
-    often: bool = False
+    always_compile: bool = False
 
     def of(self, x: Tensor, y: Tensor) -> Tensor:
         """The sum in the widest float, as a function of the rows that `gram` was made from."""
         has_fixed_weights = self.weights is None or not self.weights.requires_grad
-        if has_fixed_weights and _has_slope(self.gram.kernel):
+        kernel = self.gram.kernel
+        if has_fixed_weights and (gaussian_bandwidths(kernel) or is_differentiable(kernel)):
             if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad):
                 return _OnePass.apply(x, y, self)  # type: ignore[no-any-return]
             return self.in_one_pass(slice(0, 0))[0]
         # Each term may have a quick route of its own. With weights, a term's origin would matter.
-        match self.gram.kernel:
+        match kernel:
             case Sum(left, right) if self.weights is None:
                 return self._under(left).of(x, y) + self._under(right).of(x, y)
             case Product(Constant(factor), right):
                 return factor * self._under(right).of(x, y)
         return self.by_autograd(x, y)
 
-    def _under(self, kernel: Kernel) -> "Contrast":
+    def _under(self, kernel: Kernel) -> "PooledSum":
         return replace(self, gram=replace(self.gram, kernel=kernel))
 
     def by_autograd(self, x: Tensor, y: Tensor) -> Tensor:
@@ -66,7 +65,7 @@ class Contrast:
 
         def add(rows: slice, columns: slice) -> Tensor:
             if weights is None:
-                return gram.tile(rows, columns, gram.cloud.dtype).sum(1).sum(dtype=wide)
+                return gram.tile(rows, columns, gram.geometry.dtype).sum(1).sum(dtype=wide)
             return weights[rows] @ gram.tile(rows, columns) @ weights[columns]
 
         sums: list[Any] = [0.0, 0.0, 0.0]
@@ -79,7 +78,7 @@ class Contrast:
         return self.xx * sums[0] + self.xy * sums[1] + self.yy * sums[2]  # type: ignore[no-any-return]
 
     def _by_means(self, x: Tensor, y: Tensor) -> Tensor:
-        sides = [self.gram.placed(rows.to(widest(rows))) for rows in (x, y)]
+        sides = [self.gram.centred(rows.to(widest(rows))) for rows in (x, y)]
         if self.weights is not None:
             weights = self.weights[:, None].tensor_split([self.split])
             sides = [rows * each for rows, each in zip(sides, weights, strict=True)]
@@ -89,18 +88,18 @@ class Contrast:
 
     def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
         """The sum, and its gradient in the rows `wanted`, which are x, y, both or none."""
-        rows = self.gram.cloud.rows
-        # A generator's coded rows often coincide, which slows tiles but not the loop.
-        most = 2 * COMPILED_COLUMNS if self.often else COMPILED_COLUMNS
-        pays = rows.shape[1] <= most and (self.often or len(rows) >= COMPILE_FROM)
+        rows = self.gram.geometry.rows
+        # A generator's coded rows always_compile coincide, which slows tiles but not the loop.
+        most = 2 * COMPILED_COLUMNS if self.always_compile else COMPILED_COLUMNS
+        pays = rows.shape[1] <= most and (self.always_compile or len(rows) >= COMPILE_FROM)
         return self._compiled(wanted) if rows.is_cpu and pays else self._by_tiles(wanted)
 
     def _compiled(self, wanted: slice) -> tuple[Tensor, Tensor]:
-        from mercer.engine.jit.gradient import Pulls
+        from mercer.engine.jit.compile import FusedGradient
 
-        rows, total = to_host(self.gram.cloud.rows), 0.0
+        rows, total = to_host(self.gram.geometry.rows), 0.0
         weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights)
-        pulls, gradient = Pulls(self.gram.kernel, rows), np.zeros(rows.shape)
+        fused, gradient = FusedGradient(self.gram.kernel, rows), np.zeros(rows.shape)
         sides = slice(0, self.split), slice(self.split, len(rows))
         samples = [rows[side] for side in sides]
         needed = [wanted.start <= side.start < wanted.stop for side in sides]
@@ -110,7 +109,7 @@ class Contrast:
             if not (counts or needed[own]):
                 continue
             factor = float((self.xx, self.xy, self.yy)[own + other])
-            sums = pulls.sums(
+            sums = fused.sums(
                 samples[own], samples[other], weights[sides[other]], gradient=needed[own]
             )
             sums *= weights[sides[own], None]
@@ -123,32 +122,31 @@ class Contrast:
         return torch.tensor(total, dtype=torch.float64), torch.from_numpy(gradient[wanted])
 
     def _by_tiles(self, wanted: slice) -> tuple[Tensor, Tensor]:
-        kernel, cloud = self.gram.kernel, self.gram.cloud
-        total = cloud.rows.new_zeros((), dtype=widest(cloud.rows))
-        pulls = _Gradient(cloud, wanted)
-        for (squared, width), rows, columns in self._tiles():
+        kernel, geometry = self.gram.kernel, self.gram.geometry
+        total = geometry.rows.new_zeros((), dtype=widest(geometry.rows))
+        accumulator = _GradientSums(geometry, wanted)
+        side, count = tile_rows(geometry.rows), len(geometry)
+        edges = [0, count] if 2 * count <= side else [0, self.split, count]
+        for rows, columns in places(edges, side):
+            squared, width = geometry.distances(rows, columns, kernel.resolution)
             if rows == columns:
                 squared.fill_diagonal_(0.0)
-            values, factor, slopes = _with_slopes(kernel, squared)
+            values, factor, derivatives = _with_derivatives(kernel, squared)
             if rows == columns and not self.diagonal:
                 values.fill_diagonal_(0.0)
             number, matrix = self._weights(rows, columns, total)
             if matrix is None:
                 part = values.sum(1).sum(dtype=total.dtype)
             else:
-                part, slopes = (values * matrix).sum(), slopes * matrix.to(slopes.dtype)
+                part, derivatives = (
+                    (values * matrix).sum(),
+                    derivatives * matrix.to(derivatives.dtype),
+                )
             total.add_(part, alpha=number if rows == columns else 2 * number)
             if rows == columns:
-                slopes.fill_diagonal_(0.0)
-            pulls.add(slopes.to(width), rows, columns, number * factor)
-        return total, pulls.gradient()
-
-    def _tiles(self) -> Iterator[tuple[Distances, slice, slice]]:
-        cloud, resolution = self.gram.cloud, self.gram.kernel.resolution
-        side = tile_rows(cloud.rows)
-        edges = [0, len(cloud)] if 2 * len(cloud) <= side else [0, self.split, len(cloud)]
-        for rows, columns in places(edges, side):
-            yield cloud.distances(rows, columns, resolution), rows, columns
+                derivatives.fill_diagonal_(0.0)
+            accumulator.add(derivatives.to(width), rows, columns, number * factor)
+        return total, accumulator.gradient()
 
     def _weights(self, rows: slice, columns: slice, like: Tensor) -> tuple[float, Tensor | None]:
         """What a tile's pairs count: a number, times a matrix unless they all count the same."""
@@ -162,85 +160,65 @@ class Contrast:
         return 1.0, matrix if outer is None else matrix * outer
 
 
-def _with_slopes(kernel: Kernel, squared: Tensor) -> tuple[Tensor, float, Tensor]:
-    """k, and its slope as a number times a tile. `squared` is used up."""
-    if bandwidths := _gaussian_bandwidths(kernel):
+def _with_derivatives(kernel: Kernel, squared: Tensor) -> tuple[Tensor, float, Tensor]:
+    """k, and k′ as a number times a tile. It overwrites `squared`."""
+    if bandwidths := gaussian_bandwidths(kernel):
         # In place, since a fresh tile for each step of the formula costs more than the arithmetic.
         *rates, last = (-0.5 / one**2 for one in bandwidths)
-        values = slopes = exp_of(squared, last, out=None if rates else squared)
+        values = derivatives = exp_of(squared, last, out=None if rates else squared)
         if rates:
-            slopes, term = values.clone(), torch.empty_like(values)
+            derivatives, term = values.clone(), torch.empty_like(values)
             for rate in rates:
                 values += exp_of(squared, rate, out=term)
-                slopes.add_(term, alpha=rate / last)
-        return values, last, slopes
+                derivatives.add_(term, alpha=rate / last)
+        return values, last, derivatives
     dual = differentiate(kernel, squared, TORCH)
-    slopes = torch.ones_like(squared) if dual.slope is None else dual.slope
+    derivatives = torch.ones_like(squared) if dual.partial is None else dual.partial
     if not kernel.resolution:
-        slopes = slopes.nan_to_num(0.0, 0.0, 0.0)  # a root's, between equal rows
-    return dual.value, dual.factor, slopes
+        derivatives = derivatives.nan_to_num(0.0, 0.0, 0.0)  # a root has none at 0
+    return dual.value, dual.factor, derivatives
 
 
-def _gaussian_bandwidths(kernel: Kernel) -> Sequence[float]:
-    """Those of a sum of Gaussians, the widest first; none for any other kernel."""
-    if type(kernel) is MultiScale:
-        return sorted(kernel.bandwidths or (), reverse=True)
-    return [kernel.resolution] if type(kernel) is Gaussian else []
+class _GradientSums:
+    """Σ k′ · [z′, 1] for each wanted row, in the width that each tile's distances needed."""
 
-
-def _has_slope(kernel: Kernel) -> bool:
-    """Whether a resolved kernel is a function of the distance, in the vocabulary alone."""
-    if _gaussian_bandwidths(kernel):
-        return True
-    record = Trace()
-    try:
-        differentiate(kernel, record.squared_distance, record)
-    except (TypeError, AttributeError, ValueError):
-        return False
-    return True
-
-
-class _Gradient:
-    """Σ slope · [z′, 1] for each wanted row, in the width that each tile's distances needed."""
-
-    def __init__(self, cloud: Cloud, wanted: slice) -> None:
-        self.cloud, self.wanted = cloud, wanted
+    def __init__(self, geometry: TensorGeometry, wanted: slice) -> None:
+        self.geometry, self.wanted = geometry, wanted
         self.sums: dict[torch.dtype, Tensor] = {}
 
-    def add(self, slopes: Tensor, rows: slice, columns: slice, factor: float) -> None:
-        self._add_rows(slopes, rows, columns, factor)
+    def add(self, derivatives: Tensor, rows: slice, columns: slice, factor: float) -> None:
+        self._add_rows(derivatives, rows, columns, factor)
         if rows != columns:
-            self._add_rows(slopes.T, columns, rows, factor)
+            self._add_rows(derivatives.T, columns, rows, factor)
 
     def gradient(self) -> Tensor:
         parts = [
-            self.cloud.extended(width)[self.wanted, :-2] * sums[:, -2:-1] - sums[:, :-2]
+            self.geometry.extended(width)[self.wanted, :-2] * sums[:, -2:-1] - sums[:, :-2]
             for width, sums in self.sums.items()
         ]
-        return sum(parts[1:], parts[0]) if parts else self.cloud.rows[:0]
+        return sum(parts[1:], parts[0]) if parts else self.geometry.rows[:0]
 
-    def _add_rows(self, slopes: Tensor, rows: slice, columns: slice, factor: float) -> None:
+    def _add_rows(self, derivatives: Tensor, rows: slice, columns: slice, factor: float) -> None:
         first = self.wanted.start
         start, stop = max(rows.start, first), min(rows.stop, self.wanted.stop)
         if start >= stop:
             return
-        extended = self.cloud.extended(slopes.dtype)
-        if slopes.dtype not in self.sums:
-            self.sums[slopes.dtype] = torch.zeros_like(extended[self.wanted])
+        extended = self.geometry.extended(derivatives.dtype)
+        if derivatives.dtype not in self.sums:
+            self.sums[derivatives.dtype] = torch.zeros_like(extended[self.wanted])
         # ‖z − z′‖² has the gradient 2 (z − z′), and each pair counts in both orders.
-        pulls = dot_products(slopes[start - rows.start : stop - rows.start], extended[columns].T)
-        self.sums[slopes.dtype][start - first : stop - first].add_(pulls, alpha=4 * factor)
+        own = derivatives[start - rows.start : stop - rows.start]
+        products = dot_products(own, extended[columns].T)
+        self.sums[derivatives.dtype][start - first : stop - first].add_(products, alpha=4 * factor)
 
 
 class _OnePass(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, y: Tensor, contrast: Contrast) -> Tensor:
+    def forward(context: Any, x: Tensor, y: Tensor, pooled: PooledSum) -> Tensor:
         of_x, of_y, _ = context.needs_input_grad
-        wanted = slice(
-            0 if of_x else contrast.split, len(contrast.gram) if of_y else contrast.split
-        )
-        total, gradient = contrast.in_one_pass(wanted)
-        context.contrast = contrast
+        wanted = slice(0 if of_x else pooled.split, len(pooled.gram) if of_y else pooled.split)
+        total, gradient = pooled.in_one_pass(wanted)
+        context.pooled = pooled
         context.save_for_backward(x, y, gradient)
         return total
 
@@ -251,7 +229,7 @@ class _OnePass(torch.autograd.Function):
             # Views, so that each side has its own gradient even if one is made from the other.
             sides = x.view_as(x), y.view_as(y)
             with without_autocast(x):
-                total = context.contrast.by_autograd(*sides)
+                total = context.pooled.by_autograd(*sides)
                 needed = [side for side in sides if side.requires_grad]
                 parts = torch.autograd.grad(total, needed, upstream, create_graph=True)
         else:

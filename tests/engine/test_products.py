@@ -3,8 +3,7 @@ import pytest
 from textbook import gram
 
 from mercer import Gaussian
-from mercer.embedding.spread import u_centred
-from mercer.engine.products import Centred, sums_by_bins
+from mercer.engine.products import UCentredGram, bin_products, permuted_sums, u_centred
 
 
 @pytest.mark.parametrize(("n", "bins"), [(24, 4), (27, 5), (603, 7)])
@@ -17,5 +16,5 @@ def test_sums_by_bins_are_those_of_the_permuted_matrices(n, bins, rng):
         rows = np.arange(n)
         rows[: n - n % bins] = rows[: n - n % bins].reshape(-1, bins)[:, order].ravel()
         expected.append(np.vdot(k, m[np.ix_(rows, rows)]))
-    sums = sums_by_bins(Centred(kernel, x), Centred(kernel, y), n, bins, orders)
-    np.testing.assert_allclose(sums, expected, rtol=1e-9)
+    table = bin_products(UCentredGram.of(kernel, x), UCentredGram.of(kernel, y), bins)
+    np.testing.assert_allclose(permuted_sums(table, orders), expected, rtol=1e-9)

@@ -4,14 +4,14 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
-from mercer.runtime import progress
-from mercer.runtime import threads as parallel
+from mercer.runtime import progress, threads
 
 
 def python(code, **environment):
@@ -33,7 +33,7 @@ def test_one_thread_can_start_a_hold_on_blas_and_another_end_it():
     def blas_threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
-    before, hold = blas_threads(), parallel.single_blas_thread()
+    before, hold = blas_threads(), threads.single_blas_thread()
     hold.__enter__()
     assert set(blas_threads()) == {1}
     with ThreadPoolExecutor(1) as pool:
@@ -43,12 +43,12 @@ def test_one_thread_can_start_a_hold_on_blas_and_another_end_it():
 
 def test_the_thread_count_follows_the_usual_settings(monkeypatch):
     with threadpool_limits(1):
-        assert parallel.thread_count() == 1
+        assert threads.thread_count() == 1
     with monkeypatch.context() as patch:
         patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
-        assert parallel.thread_count() == 1
+        assert threads.thread_count() == 1
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert parallel.thread_count() == 1
+    assert threads.thread_count() == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -62,6 +62,40 @@ def test_a_forked_child_computes_the_same():
     """
     with python(code) as child:
         assert child.stdout.read() == "True\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_amid_another_threads_work_gets_its_blas_threads_back():
+    code = """
+        import os, signal, threading, numpy, mercer
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from mercer.runtime import threads
+        threadpool_limits(2)
+        before, busy = threadpool_info(), threading.Event()
+        def work():
+            with threads.single_blas_thread(), threads._lock():
+                busy.set()
+                threading.Event().wait()
+        threading.Thread(target=work, daemon=True).start()
+        busy.wait()
+        if os.fork() == 0:
+            signal.alarm(100)
+            mercer.mmd2(*numpy.random.rand(2, 500, 3))
+            print(threadpool_info() == before, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    with python(code) as child:
+        assert child.stdout.read() == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("tasks", "cost", "stays"), [(9, 100, True), (1, 1e9, True), (9, 1e9, False), (9, None, False)]
+)
+def test_small_work_stays_on_the_calling_thread(tasks, cost, stays, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    used = set(threads.run(lambda _: threading.get_ident(), range(tasks), cost=cost))
+    assert (threading.get_ident() in used) is stays
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -101,8 +135,8 @@ def test_long_work_shows_a_bar_only_on_a_terminal(terminal, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    assert list(parallel.run(abs, range(9))) == list(range(9))
+    assert list(threads.run(abs, range(9))) == list(range(9))
     assert stream.getvalue() == ""
     monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
-    assert list(parallel.run(abs, range(9))) == list(range(9))
+    assert list(threads.run(abs, range(9))) == list(range(9))
     assert ("%" in stream.getvalue()) is terminal

@@ -11,8 +11,6 @@ import pytest
 from mercer.engine.jit.compile import load_source
 
 SOURCE = """\
-from mercer.engine.jit.vector import jit
-
 @jit
 def triple(x):
     return 3 * x

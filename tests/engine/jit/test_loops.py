@@ -2,12 +2,12 @@ import numba
 import numpy as np
 import pytest
 
-from mercer.engine.jit import vector
+from mercer.engine.jit import loops
 
 
 @numba.njit
 def both(values):
-    return [(vector.exp(value), vector.log(value)) for value in values]
+    return [(loops.exp(value), loops.log(value)) for value in values]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
