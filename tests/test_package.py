@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,9 +31,16 @@ def test_starting_and_small_inputs_load_no_heavy_library(code):
     assert not modules_after(code) & HEAVY
 
 
+def test_imports_and_calls_leave_the_process_as_it_was(tmp_path):
+    script = Path(__file__).with_name("global_state.py")
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, check=True)
+
+
 @pytest.mark.parametrize("name", mercer.__all__)
 def test_every_public_name_is_documented(name):
-    assert getattr(mercer, name).__doc__
+    # A dataclass or a named tuple without a docstring is given its signature as one.
+    assert not re.fullmatch(rf"\s*|{name}(\(.*\))?", getattr(mercer, name).__doc__ or "", re.DOTALL)
 
 
 def test_the_api_reference_lists_every_public_name():

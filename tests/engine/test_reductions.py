@@ -15,6 +15,13 @@ from mercer.engine import reductions, shortcuts
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
 
 
+@pytest.fixture
+def features_on_few_rows(monkeypatch):
+    """Send a few rows through the explicit features, in several chunks."""
+    monkeypatch.setattr(shortcuts, "COUNT_FROM", 0)
+    monkeypatch.setattr(shortcuts, "CHUNK_CELLS", 64)
+
+
 def off_diagonal(kernel, x):
     gram = textbook.gram(kernel, x, x)
     np.fill_diagonal(gram, 0)
@@ -123,9 +130,7 @@ def test_clumps_within_clumps_keep_their_precision(dtype, width, rng):
 
 @pytest.mark.parametrize("kernel", [mercer.Delta(), mercer.Linear()], ids=kernel_id)
 @pytest.mark.parametrize("width", [1, 4])
-def test_routes_without_pairs_match_the_double_loop(kernel, width, rng, monkeypatch):
-    monkeypatch.setattr(shortcuts, "COUNT_FROM", 0)
-    monkeypatch.setattr(shortcuts, "CHUNK_CELLS", 64)
+def test_routes_without_pairs_match_the_double_loop(kernel, width, rng, features_on_few_rows):
     x, y = ((rng.normal(size=(n, width)) / 2).round() for n in (200, 70))  # with both 0 and −0
     assert shortcuts.suits_features(kernel, x, y)
     check_reductions(kernel, x, y, rng)

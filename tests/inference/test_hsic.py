@@ -55,12 +55,18 @@ def test_bins_cost_little_power(rng):
     assert bins > rows - 0.1 > 0.3
 
 
+@pytest.fixture
+def stop_storing(monkeypatch):
+    """A function after which no Gram matrix is small enough to keep."""
+    return lambda: monkeypatch.setattr("mercer.inference.hsic.DENSE_ROWS", 0)
+
+
 @pytest.mark.parametrize("kernel", [None, Energy()])
-def test_rows_too_many_to_store_give_the_same_null(kernel, monkeypatch, rng):
+def test_rows_too_many_to_store_give_the_same_null(kernel, stop_storing, rng):
     x, y = rng.normal(size=(2, 400))
     options = {"kernel_x": kernel, "kernel_y": kernel, "bins": None, "n_resamples": 9, "rng": 0}
     stored = hsic_test(x, y, **options).null_distribution
-    monkeypatch.setattr("mercer.inference.hsic.DENSE_ROWS", 0)
+    stop_storing()
     afresh = hsic_test(x, y, **options).null_distribution
     np.testing.assert_allclose(afresh, stored, atol=1e-5 * stored.std())
 

@@ -115,10 +115,21 @@ def test_either_side_alone_gets_its_gradient(side, device, tiling):
     )
 
 
+@pytest.fixture
+def start_compiling(monkeypatch):
+    """A function after which a few rows take the compiled loop, in several tasks."""
+
+    def start():
+        monkeypatch.setattr("mercer.engine.torch.mmd.COMPILE_FROM", 0)
+        monkeypatch.setattr("mercer.engine.jit.compile.TASK_PAIRS", 1)
+
+    return start
+
+
 @pytest.mark.parametrize("kernel", [mercer.MultiScale(), mercer.Energy()], ids=textbook.kernel_id)
 @pytest.mark.parametrize("sides", [(), (0,), (1,), (0, 1)])
 @pytest.mark.parametrize("sqrt", [False, True])
-def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatch):
+def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, start_compiling):
     def outcome():
         value = mercer.torch.MMDLoss(kernel, sqrt=sqrt)(*samples, weights_x=np.arange(600) % 3)
         return [value, *(torch.autograd.grad(value, wanted) if wanted else ())]
@@ -127,8 +138,7 @@ def test_the_compiled_loop_agrees_with_the_tiles(kernel, sides, sqrt, monkeypatc
     samples[1][:5] = samples[0][:5]
     wanted = [samples[side].requires_grad_() for side in sides]
     expected = outcome()
-    monkeypatch.setattr("mercer.engine.torch.mmd.COMPILE_FROM", 0)
-    monkeypatch.setattr("mercer.engine.jit.compile.TASK_PAIRS", 1)
+    start_compiling()
     torch.testing.assert_close(outcome(), expected, rtol=1e-5, atol=1e-8)
 
 

@@ -63,7 +63,8 @@ def _sum_pair(
 
 def _representatives(samples: Iterable[Lazy]) -> Floats:
     """The rows that would choose a bandwidth in memory. One worker ranks a number for each row."""
-    pooled: Lazy = da.concatenate([_without_empty_blocks(sample) for sample in samples])
+    nonempty = [sample.blocks[np.flatnonzero(sample.chunks[0]).tolist()] for sample in samples]
+    pooled: Lazy = da.concatenate(nonempty)
     if len(pooled) <= EXACT_ROWS:
         return np.asarray(pooled)
     lowest, highest = da.compute(pooled.min(axis=0), pooled.max(axis=0))
@@ -71,7 +72,3 @@ def _representatives(samples: Iterable[Lazy]) -> Floats:
     along = pooled.map_blocks(project, drop_axis=1, meta=np.empty(0))
     order = along.rechunk(-1).map_blocks(np.argsort, meta=np.empty(0, int))
     return np.asarray(pooled[np.sort(order[even_ranks(len(pooled))].compute())])
-
-
-def _without_empty_blocks(array: Lazy) -> Lazy:
-    return array.blocks[np.flatnonzero(array.chunks[0]).tolist()]

@@ -13,6 +13,7 @@ from mercer.engine.products import PairedSums, UCentredGram
 from mercer.engine.shortcuts import is_sortable
 from mercer.inputs import Floats, Integers, is_tensor
 from mercer.kernels.base import Kernel
+from mercer.kernels.distances import spaced
 from mercer.kernels.vocabulary import Array
 
 # NumPy reads these tensors' memory in place, and its engine is the quicker one there.
@@ -37,7 +38,7 @@ def stays_on_device(kernels: Sequence[Kernel], samples: Sequence[Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class KernelRows:
-    """A resolved kernel and checked rows. `DeviceRows` gives the same sums of a tensor's."""
+    """A resolved kernel and checked rows. `DeviceRows` does the same on an accelerator."""
 
     kernel: Kernel
     rows: Array
@@ -52,13 +53,13 @@ class KernelRows:
         """In float64, unless float32 loses nothing."""
         return replace(self, rows=self.kernel.widened(self.rows, self.rows)[0])
 
-    def on_host(self) -> Floats:
-        """The rows as an array. Take a subsample first."""
-        return np.asarray(self.rows)
+    def on_host(self, most: int) -> Floats:
+        """At most so many of the rows, evenly spaced, as an array."""
+        return spaced(self.rows, most)
 
     def u_centred(self) -> Floats:
         """The whole U-centred Gram matrix, of a few rows."""
-        return products.u_centred(reductions.matrix(self.kernel, self.on_host()))
+        return products.u_centred(reductions.matrix(self.kernel, self.on_host(len(self))))
 
     def row_sums(self) -> Floats:
         return reductions.row_sums(self.kernel, self.rows)

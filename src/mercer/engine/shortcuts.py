@@ -118,10 +118,10 @@ class _SortedColumn:
 
 
 def sorted_paired_sums(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Σ KL, Σ K² and Σ L², and the row sums, of K = |xᵢ − xⱼ| and L = |yᵢ − yⱼ|, as by merge sort.
+    """Σ KL, Σ K² and Σ L², and the row sums, of K = |xᵢ − xⱼ| and L = |yᵢ − yⱼ|.
 
-    Cut the ranks of y into blocks of 2, 4, 8, ... A pair first shares a block when one row is in
-    its upper half and one in its lower, and there the sign of yᵢ − yⱼ is known.
+    As in a merge sort, the ranks of y are cut into blocks of 2, 4, 8, ... A pair first shares a
+    block when one row is in each half of it, and there the sign of yᵢ − yⱼ is known.
     """
     n = len(x)
     by_x = np.argsort(x)
@@ -177,7 +177,7 @@ def feature_product(kernel: Kernel, x: Floats, y: Floats, vectors: Floats) -> Fl
         sums = [np.bincount(right, vector, minlength=left.max() + 1) for vector in vectors.T]
         return np.array(sums, np.float64).T[left]
     inner, spans = _weighted_sums(y, vectors), _spans(x, vectors.shape[1])
-    return np.concatenate(list(run(lambda span: _wide(x[span]) @ inner, spans)))
+    return np.concatenate(list(run(lambda span: np.asarray(x[span], np.float64) @ inner, spans)))
 
 
 def feature_block_sums(kernel: Kernel, blocks: Sequence[Floats]) -> tuple[Floats, Floats]:
@@ -193,7 +193,7 @@ def feature_block_sums(kernel: Kernel, blocks: Sequence[Floats]) -> tuple[Floats
         return (counts @ counts.T).toarray(), sizes.astype(np.float64)
 
     def of(piece: Floats) -> Floats:
-        rows = _wide(piece)
+        rows = np.asarray(piece, np.float64)
         return np.append(np.ones(len(rows)) @ rows, np.vdot(rows, rows))
 
     pieces = [(at, block[span]) for at, block in enumerate(blocks) for span in _spans(block)]
@@ -251,13 +251,9 @@ def _moment_sums(
 
 def _weighted_sums(rows: Floats, vectors: Floats) -> Floats:
     spans = _spans(rows, vectors.shape[1])
-    return total(run(lambda span: _wide(rows[span]).T @ vectors[span], spans))
+    return total(run(lambda span: np.asarray(rows[span], np.float64).T @ vectors[span], spans))
 
 
 def _spans(rows: Floats, fewest: int = 1) -> list[slice]:
     step = max(fewest, CHUNK_CELLS // rows.shape[1])
     return [slice(start, start + step) for start in range(0, len(rows), step)]
-
-
-def _wide(rows: Floats) -> Floats:
-    return rows.astype(np.float64, copy=False)

@@ -15,7 +15,6 @@ from mercer.inference.result import Result
 from mercer.inputs import Floats, Numbers, Seed, as_generator, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, KernelLike
-from mercer.kernels.distances import spaced
 from mercer.kernels.formulas import kernel_or_default
 from mercer.resampling.designs import MOST_RUNS, ShuffledRuns, check_bins
 from mercer.resampling.draws import check_resamples
@@ -96,8 +95,7 @@ def mmd_test(
         within, touching, whole = permute(pooled, runs, n_resamples, generator)
         values = mmd2_from_sums(within, touching - within, whole - 2 * touching + within, n, m)
         statistic, draws, mean = float(values[0]), values[1:], whole / (n + m) ** 2
-    rows = pooled.take(spaced(positions, ROUNDING_ROWS)).on_host()
-    rounding = rounding_error(pooled.kernel, rows, n, mean)
+    rounding = rounding_error(pooled.kernel, pooled.on_host(ROUNDING_ROWS), n, mean)
     pvalue = permutation_pvalue(statistic, draws, rounding=rounding)
     return MMDResult(statistic, pvalue, draws, null, source_of(pooled.kernel), size)
 

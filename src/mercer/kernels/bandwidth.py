@@ -12,6 +12,7 @@ from mercer.kernels.distances import CachedDistances, Geometry
 # Up to so many rows, a median takes every distance. Beyond, it takes a subsample's.
 EXACT_ROWS = 1024
 SUBSAMPLE_ROWS = 512
+# In more columns, a tile's distances cost more than the kernel's formula.
 FEW_COLUMNS = 64
 L1_WORK = 1 << 29
 FEWEST_RUNGS, MOST_RUNGS = 4, 12
@@ -22,13 +23,8 @@ def median_distance(rows: Floats, *, l1: bool = False) -> float:
     return median_of(positive_distances(rows, l1=l1))
 
 
-def ladder(rows: Floats) -> tuple[float, ...]:
-    """Bandwidths that halve from twice the median distance to half the 1% quantile."""
-    return ladder_for(positive_distances(rows))
-
-
-def ladder_for(distances: Floats) -> tuple[float, ...]:
-    """`ladder`, from the positive distances."""
+def ladder(distances: Floats) -> tuple[float, ...]:
+    """Bandwidths that halve from twice the median of `distances` to half their 1% quantile."""
     widest = 2 * median_of(distances)
     rank = len(distances) // 100
     # The median has left the shorter half in front.

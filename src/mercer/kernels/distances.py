@@ -25,7 +25,7 @@ def squared_norms(rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def spaced(rows: NDArray[Any], count: int) -> NDArray[Any]:
+def spaced(rows: Floats, count: int) -> Floats:
     """At most `count` rows, from all over `rows`."""
     return rows[:: max(1, -(-len(rows) // count))]
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 
 from mercer.inputs import LARGEST, Floats, as_number, check_count
-from mercer.kernels.bandwidth import MOST_RUNGS, ladder, median_distance
+from mercer.kernels.bandwidth import MOST_RUNGS, ladder, median_distance, positive_distances
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
 from mercer.kernels.distances import row_codes
 from mercer.kernels.vocabulary import Array, Ops, Pairs
@@ -137,7 +137,7 @@ class MultiScale(Kernel):
         return self.bandwidths is not None
 
     def fitted(self, rows: Floats) -> Self:
-        return self if self.resolved else replace(self, bandwidths=ladder(rows))
+        return self if self.resolved else replace(self, bandwidths=ladder(positive_distances(rows)))
 
 
 class Laplace(Local):

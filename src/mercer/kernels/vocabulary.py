@@ -10,33 +10,27 @@ Array: TypeAlias = Any
 """A NumPy array, a tensor or a traced value. It supports + - * / with its own kind and numbers."""
 
 
+def _fact(name: str) -> Any:
+    return property(lambda pairs: pairs.fact(name))
+
+
+def _elementwise(name: str) -> Callable[["Ops", Array], Array]:
+    return lambda op, x: op.call(name, x)
+
+
 class Pairs(ABC):
     """Facts about pairs of rows (x, y). Each is computed when a formula first asks for it."""
 
-    @property
-    def squared_distance(self) -> Array:
-        """‖x − y‖₂²."""
-        return self.fact("squared_distance")
-
-    @property
-    def l1_distance(self) -> Array:
-        """‖x − y‖₁."""
-        return self.fact("l1_distance")
-
-    @property
-    def dot(self) -> Array:
-        """x · y."""
-        return self.fact("dot")
-
-    @property
-    def left_squared_norm(self) -> Array:
-        """‖x‖₂²."""
-        return self.fact("left_squared_norm")
-
-    @property
-    def right_squared_norm(self) -> Array:
-        """‖y‖₂²."""
-        return self.fact("right_squared_norm")
+    squared_distance = _fact("squared_distance")
+    """‖x − y‖₂²."""
+    l1_distance = _fact("l1_distance")
+    """‖x − y‖₁."""
+    dot = _fact("dot")
+    """x · y."""
+    left_squared_norm = _fact("left_squared_norm")
+    """‖x‖₂²."""
+    right_squared_norm = _fact("right_squared_norm")
+    """‖y‖₂²."""
 
     def fact(self, name: str) -> Array:
         """The property called `name`, computed at most once."""
@@ -57,42 +51,25 @@ class Pairs(ABC):
 class Ops:
     """Elementwise functions. These are NumPy's; other engines override `call`."""
 
+    exp = _elementwise("exp")
+    log = _elementwise("log")
+    sqrt = _elementwise("sqrt")
+    square = _elementwise("square")
+    cos = _elementwise("cos")
+    sin = _elementwise("sin")
+    tanh = _elementwise("tanh")
+    abs = _elementwise("abs")
+    sign = _elementwise("sign")
+
     def call(self, name: str, *arguments: Array) -> Array:
         """The function that NumPy calls `name`."""
         return getattr(np, name)(*arguments)
-
-    def exp(self, x: Array) -> Array:
-        return self.call("exp", x)
 
     def decay(self, x: Array, rate: float) -> Array:
         """exp(−rate · x), with one array fewer."""
         exponents = x * -rate
         is_plain = type(exponents) is np.ndarray
         return np.exp(exponents, out=exponents) if is_plain else self.exp(exponents)
-
-    def log(self, x: Array) -> Array:
-        return self.call("log", x)
-
-    def sqrt(self, x: Array) -> Array:
-        return self.call("sqrt", x)
-
-    def square(self, x: Array) -> Array:
-        return self.call("square", x)
-
-    def cos(self, x: Array) -> Array:
-        return self.call("cos", x)
-
-    def sin(self, x: Array) -> Array:
-        return self.call("sin", x)
-
-    def tanh(self, x: Array) -> Array:
-        return self.call("tanh", x)
-
-    def abs(self, x: Array) -> Array:
-        return self.call("abs", x)
-
-    def sign(self, x: Array) -> Array:
-        return self.call("sign", x)
 
     def maximum(self, x: Array, floor: float) -> Array:
         return self.call("maximum", x, floor)

@@ -16,7 +16,7 @@ from mercer.runtime.threads import run
 
 LANES = 128
 TASK_PAIRS = 1 << 22
-NO_ROW = -(1 << 40)
+NO_ROW = -(1 << 40)  # as `first`, the place of x among y's rows: no row meets itself
 
 IMPORTS = """\
 import numpy as np
@@ -95,12 +95,12 @@ class CompiledFormula:
             narrow and record.tiles == ["squared_distance"]
         )
         """Whether `add_runs` applies: the formula's one tile comes from differences."""
-        strip_facts = ", ".join(record.facts)
+        facts = ", ".join(record.facts)
         self.module = load_source(
             TILE_SOURCE.format(
-                facts=", ".join(record.facts),
+                facts=facts,
                 norms="".join(f"{name}, " for name in self.norms),
-                strip_facts=strip_facts.replace("right_squared_norm", "right_squared_norm[left:]"),
+                strip_facts=facts.replace("right_squared_norm", "right_squared_norm[left:]"),
                 tile=record.tiles[0],
                 squared=record.tiles[0] == "squared_distance",
                 last=len(record.steps) - 1,

@@ -150,9 +150,8 @@ class Dual(_Operand):
     def __mul__(self, other: "Dual | float") -> "Dual":
         if isinstance(other, Dual):
             value = self.value * other.value
-            return self.chain(value, 1.0, other.value).plus_derivative(
-                other.chain(value, 1.0, self.value)
-            )
+            mine, theirs = self.chain(value, 1.0, other.value), other.chain(value, 1.0, self.value)
+            return mine.plus_derivative(theirs)
         return self.chain(self.value * _number(other), other)
 
     __radd__, __rmul__ = __add__, __mul__

@@ -81,7 +81,7 @@ def _fit(kernel: Kernel, geometry: TensorGeometry) -> Kernel:
         if len(distances := np.sqrt(squared, out=squared)):
             if type(kernel) is Gaussian:
                 return Gaussian(bandwidth.median_of(distances))
-            return MultiScale(bandwidth.ladder_for(distances))
+            return MultiScale(bandwidth.ladder(distances))
     with single_blas_thread():
         return kernel.fitted(to_host(geometry.rows))
 

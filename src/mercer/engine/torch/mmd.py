@@ -89,7 +89,7 @@ class PooledSum:
     def in_one_pass(self, wanted: slice) -> tuple[Tensor, Tensor]:
         """The sum, and its gradient in the rows `wanted`, which are x, y, both or none."""
         rows = self.gram.geometry.rows
-        # A generator's coded rows always_compile coincide, which slows tiles but not the loop.
+        # A generator's coded rows often coincide, which slows tiles but not the loop.
         most = 2 * COMPILED_COLUMNS if self.always_compile else COMPILED_COLUMNS
         pays = rows.shape[1] <= most and (self.always_compile or len(rows) >= COMPILE_FROM)
         return self._compiled(wanted) if rows.is_cpu and pays else self._by_tiles(wanted)

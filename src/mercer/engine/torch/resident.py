@@ -52,8 +52,8 @@ class DeviceRows(KernelRows):
     def widened(self) -> Self:
         return self  # `fit` chose the width
 
-    def on_host(self) -> Floats:
-        return to_host(self._gram.centred(self.rows))
+    def on_host(self, most: int) -> Floats:
+        return to_host(self._gram.centred(self.rows[:: -(-len(self) // most)]))
 
     def row_sums(self) -> Floats:
         sums = np.zeros(len(self))
