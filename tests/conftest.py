@@ -96,7 +96,7 @@ def streaming(monkeypatch):
     """A function after which no table is kept in memory, and batches have `batch_rows` rows."""
 
     def start(batch_rows=None):
-        monkeypatch.setattr("mercer.data.stream.KEPT_CELLS", 0)
+        monkeypatch.setattr("mercer.data.tables.KEPT_CELLS", 0)
         monkeypatch.setattr("mercer.readers.source.KEPT_BYTES", 0)
         if batch_rows:
             monkeypatch.setattr("mercer.readers.csv.BLOCK_BYTES", 2_000)

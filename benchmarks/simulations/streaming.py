@@ -67,10 +67,10 @@ def main(rows):
 def level(repetitions=1000):
     """Small files, sent down the route of large ones."""
     import mercer
-    from mercer.data import sample, stream
+    from mercer.data import sample, tables
     from mercer.resampling import designs
 
-    stream.KEPT_CELLS, designs.LARGEST_TABLE, sample.PILOT_ROWS = 0, 0, 500
+    tables.KEPT_CELLS, designs.LARGEST_TABLE, sample.PILOT_ROWS = 0, 0, 500
     rng, rejected = np.random.default_rng(0), 0
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(repetitions):

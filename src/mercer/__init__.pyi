@@ -11,7 +11,7 @@ from .embedding.mean import Embedding as Embedding
 from .embedding.mean import embed as embed
 from .embedding.mean import witness as witness
 from .embedding.mmd import mmd2 as mmd2
-from .embedding.pairwise import pairwise_mmd2 as pairwise_mmd2
+from .embedding.mmd import pairwise_mmd2 as pairwise_mmd2
 from .features.loading import load_features as load_features
 from .inference.causal_learn import register_causal_learn as register_causal_learn
 from .inference.conditional.test import (

@@ -3,7 +3,7 @@ import pytest
 import textbook
 
 import mercer
-from mercer.embedding.spread import variance_terms
+from mercer.embedding.interval import variance_terms
 from mercer.engine.products import u_centred
 
 

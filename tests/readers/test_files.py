@@ -10,8 +10,8 @@ import pytest
 
 from mercer.data.open import open_data
 from mercer.readers import formats
-from mercer.readers.parts import Part, numbered
 from mercer.readers.paths import FORMATS
+from mercer.readers.source import Part, numbered
 
 WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),

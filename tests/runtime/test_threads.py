@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
-from mercer.runtime import progress, threads
+from mercer.runtime import threads
 
 
 def python(code, **environment):
@@ -137,6 +137,6 @@ def test_long_work_shows_a_bar_only_on_a_terminal(terminal, monkeypatch):
     monkeypatch.setattr(sys, "stderr", stream)
     assert list(threads.run(abs, range(9))) == list(range(9))
     assert stream.getvalue() == ""
-    monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
+    monkeypatch.setattr(threads, "QUIET_SECONDS", -1)
     assert list(threads.run(abs, range(9))) == list(range(9))
     assert ("%" in stream.getvalue()) is terminal

@@ -15,13 +15,13 @@ import numpy as np
 from mercer.data import lazy
 from mercer.data.arrays import ArraySample, open_arrays
 from mercer.data.sample import Batch, Dataset, Sample
-from mercer.data.stream import TableSample, open_tables
+from mercer.data.tables import TableSample, open_tables
 from mercer.inputs import Floats, Integers, as_matrix, check_digits, check_finite, is_dask, is_frame
 from mercer.readers.formats import ParquetPart
-from mercer.readers.parts import Part
 from mercer.readers.paths import SharedPath, find_files, load_array
 from mercer.readers.selection import Selection
 from mercer.readers.source import (
+    Part,
     Shard,
     Source,
     check_same_columns,

@@ -15,15 +15,15 @@ from narwhals import dependencies, to_native
 from numpy.typing import NDArray
 
 from mercer.data.arrays import ArraySample
+from mercer.data.open import is_tabular
 from mercer.data.sample import Dataset
-from mercer.data.stream import TableSample
+from mercer.data.tables import TableSample
 from mercer.inputs import EXACT, Floats, is_table, is_tensor
 from mercer.readers.arrow import Array, Records, is_text
 from mercer.readers.cells import read_cell
-from mercer.readers.containers import is_tabular
 from mercer.readers.parse import TICKS, distinct_labels
-from mercer.readers.parts import FramePart
 from mercer.readers.paths import is_path
+from mercer.readers.source import FramePart
 from mercer.schema.rules import Rule
 
 FORMAT_VERSION = 1

@@ -1,18 +1,21 @@
 """The one way in: arrays, tables or paths of any kind, to a Dataset."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.data.arrays import open_arrays, open_tensors
-from mercer.data.labels import number_groups
 from mercer.data.sample import Dataset
 from mercer.engine.resident import on_accelerator
-from mercer.inputs import Integers, Labels, TableLike, is_dask
-from mercer.readers.containers import as_frame, is_tabular
-from mercer.readers.paths import SharedPath
+from mercer.inputs import Integers, Labels, TableLike, is_dask, is_frame, is_tensor
+from mercer.readers.cells import as_label, forget_cells
+from mercer.readers.paths import FORMATS, SharedPath, file_suffix, is_array_file, is_path
 from mercer.readers.selection import Keep, Selection, Wanted
 
 
@@ -62,7 +65,7 @@ def open_data(
         data = arrays
     else:
         # Arrays do not wait for Arrow to load.
-        from mercer.data.stream import open_tables
+        from mercer.data.tables import open_tables
         from mercer.readers.source import open_source
 
         data = open_tables([open_source(one, name) for name, one in named], selection)
@@ -85,3 +88,102 @@ def _with_groups(data: Dataset, labels: Any) -> Dataset:
     numbers, sizes = number_groups(labels, [(sample.name, len(sample)) for sample in samples])
     grouped = (replace(sample, groups=own) for sample, own in zip(samples, numbers, strict=True))
     return replace(data, samples=tuple(grouped), group_sizes=sizes)
+
+
+def is_tabular(data: object) -> bool:
+    """Whether `data` is a table or its files, and not a plain array."""
+    return not is_array_file(data) if is_path(data) else is_frame(data)
+
+
+def as_frame(data: Any, name: str) -> Any:
+    """`from_containers`, but a list of file names is refused, and not read as labels."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str) and _is_file(data[0]):
+        raise TypeError(f"{name} is a list of files; give their folder, or a pattern such as *.csv")
+    return from_containers(data, name)
+
+
+def from_containers(data: Any, name: str) -> Any:
+    """A dict of columns, a list of dicts, or cells with text among them, as an Arrow table.
+
+    One column of cells becomes an Arrow array, and anything else is left as it is.
+    """
+    kind = getattr(getattr(data, "dtype", None), "kind", "")
+    if kind in ("O", "U", "T") and not (is_frame(data) or is_dask(data)):
+        data = np.asanyarray(data)  # such as the `values` of a pandas column of labels
+    is_list, is_series = isinstance(data, list | tuple | deque) and len(data) > 0, False
+    if is_list and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(chain.from_iterable(data))
+        data = {key: [row.get(key) for row in data] for key in keys}
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = {key: data[key] for key in data.dtype.names}
+    elif (is_list or isinstance(data, np.ndarray)) and _has_text(data):
+        cells = np.asarray(data, object)
+        data = {0: cells} if cells.ndim == 1 else dict(enumerate(cells.T))
+        is_series = cells.ndim == 1
+    if not isinstance(data, Mapping):
+        return data
+    # Arrays do not wait for Arrow to load.
+    from mercer.readers.arrow import from_columns
+
+    table = from_columns(data, name)
+    return table[0] if is_series else table
+
+
+def _has_text(cells: Any) -> bool:
+    if isinstance(cells, np.ndarray):
+        kind = cells.dtype.kind if cells.ndim else ""
+        return kind in ("U", "T") or (kind == "O" and _has_text(cells.tolist()))
+    kinds = set(map(type, cells))
+    if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return any(map(_has_text, cells)) and len(set(map(len, cells))) == 1
+    return any(issubclass(kind, str) for kind in kinds)
+
+
+def _is_file(text: str) -> bool:
+    return len(text) < 250 and file_suffix(Path(text)) in FORMATS and Path(text).is_file()
+
+
+def number_groups(
+    labels: Sequence[Any], rows: Sequence[tuple[str, int]], option: str = "groups"
+) -> tuple[list[Integers], Integers]:
+    """Each row's group number, and each group's size in each sample (samples × groups).
+
+    `rows` gives the samples' names and lengths. Numbers follow the sorted labels, not the rows.
+    `option` is what gave the labels, for a message.
+    """
+    if not isinstance(labels, Sized) or len(labels) != len(rows):
+        raise ValueError(
+            "groups must be a column's name, or one array of labels for each sample, "
+            "as in groups=(labels_x, labels_y)"
+        )
+    arrays = [_label_array(one, *sample, option) for one, sample in zip(labels, rows, strict=True)]
+    if len({"f" if array.dtype.kind in "biuf" else array.dtype.kind for array in arrays}) > 1:
+        arrays = [np.array([as_label(str(one)) for one in array]) for array in arrays]
+        forget_cells()
+    distinct, numbers = np.unique(np.concatenate(arrays), return_inverse=True)
+    parts = np.split(numbers, np.cumsum([len(array) for array in arrays])[:-1])
+    return list(parts), np.stack([np.bincount(part, minlength=len(distinct)) for part in parts])
+
+
+def _label_array(labels: Any, name: str, rows: int, option: str) -> NDArray[Any]:
+    if is_dask(labels):
+        raise TypeError(
+            f"the {option} of {name} are a Dask collection; name their column, or compute them"
+        )
+    array = np.asarray(labels.cpu() if is_tensor(labels) else labels)
+    if array.shape != (rows,):
+        raise ValueError(
+            f"{option} needs one label for each of the {rows:,} rows of {name}, "
+            f"but has shape {array.shape}"
+        )
+    if array.dtype == object:
+        # pandas' NA answers a comparison with NA, and NaN is not equal to itself.
+        blank = np.array([one is None or str(one == one) != "True" for one in array], dtype=bool)
+        array = np.array([one if np.isscalar(one) else str(one) for one in array])
+    else:
+        blank = array != array
+    if blank.any():
+        raise ValueError(
+            f"{option} has no label for row {blank.argmax()} of {name}; fill it in or drop that row"
+        )
+    return array

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from mercer.data.form import number_origin, text_stand_ins
 from mercer.data.sample import Dataset
-from mercer.data.stream import TableSample
+from mercer.data.tables import TableSample
 from mercer.readers.arrow import Array, is_text, to_floats
 from mercer.readers.parse import TICKS
 from mercer.readers.source import Source

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import linalg
 
 from mercer.embedding.nystrom import pivoted_cholesky, solve_lower
-from mercer.embedding.spread import subsample
 from mercer.engine.reductions import matrix, product
 from mercer.inputs import (
     Floats,
@@ -19,6 +18,7 @@ from mercer.inputs import (
     column_names,
 )
 from mercer.kernels.base import Kernel, KernelLike, as_kernel
+from mercer.kernels.distances import subsample
 
 LANDMARKS = 1024
 MOST_FEATURES = 4096

@@ -4,9 +4,13 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
-from mercer.embedding.estimators import FEWEST_ROWS as FEWEST_ROWS
-from mercer.embedding.estimators import ROUNDING, hsic_values, paired_hsic
-from mercer.embedding.estimators import check_paired as check_paired
+from mercer.embedding.estimators import (
+    FEWEST_ROWS,
+    ROUNDING,
+    check_paired,
+    hsic_values,
+    paired_hsic,
+)
 from mercer.embedding.prepare import fit, prepare_rows
 from mercer.engine.resident import KernelRows, stays_on_device
 from mercer.inputs import Numbers, as_rows, check_choice, is_tensor

@@ -1,22 +1,59 @@
-"""Confidence intervals for MMD²."""
+"""The variance of MMD², and confidence intervals for it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mercer.embedding.estimators import mmd2_from_sums
+from mercer.embedding.estimators import hsic_from_sums, mmd2_from_sums
 from mercer.embedding.influence import Uncertainty
 from mercer.embedding.mmd import exact_mmd2
 from mercer.embedding.prepare import fit, prepare, source_of
-from mercer.embedding.spread import VarianceTerms, variance_terms
-from mercer.engine.reductions import diagonal
+from mercer.engine.reductions import diagonal, has_shortcut, margins, moments, row_sums
 from mercer.inputs import Floats, Numbers, as_number, as_samples, check_choice
 from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.distances import spaced, subsample
 from mercer.kernels.formulas import kernel_or_default
 
 # Variances square the sums, and add many of them up.
 LARGEST_SUM = 1e140
+# Past so many pairs, squaring all of them costs more than a second pass over a subsample.
+MOST_SQUARED = 1 << 22
+SQUARED_ROWS = 512
+
+
+class VarianceTerms(NamedTuple):
+    """The sums of K's rows and columns, and an unbiased mean square of what those leave."""
+
+    rows: Floats
+    columns: Floats
+    mean_square: float
+
+
+def variance_terms(kernel: Kernel, x: Floats, y: Floats | None = None) -> VarianceTerms:
+    """Of x against y, or against itself without the diagonal."""
+    if len(x) * len(x if y is None else y) <= MOST_SQUARED and not has_shortcut(kernel, x, y):
+        return _of_all_pairs(kernel, x, y)
+    chooser = np.random.default_rng(0)
+    few = [subsample(rows, SQUARED_ROWS, chooser) for rows in (x, y) if rows is not None]
+    rows, columns = [row_sums(kernel, x)] * 2 if y is None else margins(kernel, x, y)
+    return VarianceTerms(rows, columns, _of_all_pairs(kernel, *few).mean_square)
+
+
+def _of_all_pairs(kernel: Kernel, x: Floats, y: Floats | None = None) -> VarianceTerms:
+    other = x if y is None else y
+    n, m = len(x) - (y is None), len(other) - (y is None)
+    # Squares are taken about a typical value, so that little cancels.
+    left, right = spaced(x[1:], 7), spaced(other[:-1], 7)
+    typical = float(np.median(kernel.matched(left[: len(right)], right[: len(left)])))
+    rows, columns, squares = moments(kernel, x, y, about=typical)
+    with np.errstate(all="ignore"):
+        if y is None:
+            mean_square = hsic_from_sums(squares, rows, rows)
+        else:
+            squares += rows.sum() ** 2 / (n * m) - rows @ rows / m - columns @ columns / n
+            mean_square = squares / ((n - 1) * (m - 1))
+    return VarianceTerms(rows + typical * m, columns + typical * n, max(float(mean_square), 0.0))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from mercer.inputs import (
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.distances import EVERY
 from mercer.kernels.formulas import kernel_or_default
-from mercer.runtime.progress import with_progress
+from mercer.runtime.threads import with_progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

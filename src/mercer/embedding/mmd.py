@@ -1,13 +1,15 @@
 """The squared maximum mean discrepancy, ‖μx − μy‖² (Gretton et al., 2012)."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
+from mercer.embedding.bags import Bags, as_bags
 from mercer.embedding.estimators import linear_order, mmd2_from_sums
-from mercer.embedding.prepare import prepare
-from mercer.engine.reductions import diagonal, sample_sums
-from mercer.inputs import Floats, Numbers, check_choice, is_dask, is_tensor
+from mercer.embedding.prepare import centred, fit, prepare
+from mercer.engine.reductions import block_sums, diagonal, sample_sums
+from mercer.inputs import Floats, Numbers, check_choice, check_count, is_dask, is_tensor
 from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.distances import spaced
 from mercer.kernels.formulas import kernel_or_default
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 Estimator = Literal["unbiased", "biased", "linear"]
 ROUNDING_ROWS = 1024
+MOST_BAGS = 20_000
 
 
 class _MMDOptions(TypedDict, total=False):
@@ -107,3 +110,57 @@ def _linear_mmd2(kernel: Kernel, x: Floats, y: Floats) -> float:
         return float(aa + bb - ab - ba)
 
     return sum(run(total, range(0, steps, size))) / steps
+
+
+def pairwise_mmd2(
+    bags: Iterable[Numbers],
+    *,
+    kernel: KernelLike | None = None,
+    estimator: Literal["unbiased", "biased"] = "unbiased",
+) -> Floats:
+    """The symmetric matrix of ‖μₐ − μᵦ‖² between samples, from one pass over all pairs of rows.
+
+    Parameters
+    ----------
+    bags : list of arrays or tables
+        The samples. Their sizes may differ.
+    kernel : kernel or function, default `Gaussian()`
+        One kernel serves every pair: a median bandwidth comes from all the rows.
+    estimator : {"unbiased", "biased"}
+        As in `mmd2`. The diagonal is 0. The roots of biased values are Euclidean distances, which
+        is what clustering and multidimensional scaling expect.
+
+    Examples
+    --------
+    >>> from mercer import Linear
+    >>> pairwise_mmd2([[0, 2], [3], [4, 5, 6]], kernel=Linear(), estimator="biased")
+    array([[ 0.,  4., 16.],
+           [ 4.,  0.,  4.],
+           [16.,  4.,  0.]])
+    """
+    check_choice(estimator, "estimator", ("unbiased", "biased"))
+    biased, given = estimator == "biased", as_bags(bags)
+    if not biased and given.sizes.min() < 2:
+        raise ValueError(
+            f"bags[{given.sizes.argmin()}] has 1 row, and the unbiased estimator needs at least 2; "
+            "drop it, or use estimator='biased'"
+        )
+    kernel = fit(kernel_or_default(kernel), [given.rows])
+    (rows,) = centred(kernel, [given.rows])
+    squares = inner_products(kernel, Bags(rows, given.edges), biased=biased)
+    own = squares.diagonal().copy()
+    squares *= -2
+    squares += own[:, None] + own
+    return np.maximum(squares, 0, out=squares) if biased else squares
+
+
+def inner_products(kernel: Kernel, bags: Bags, *, biased: bool = True) -> Floats:
+    """⟨μₐ, μᵦ⟩ for every two bags. Unless `biased`, no row meets itself."""
+    check_count(len(bags), "the number of bags, for a matrix of all pairs,", maximum=MOST_BAGS)
+    sums, sizes = block_sums(kernel, bags.rows, bags.edges), bags.sizes
+    own = sums.diagonal().copy()
+    if biased:
+        own += np.add.reduceat(diagonal(kernel, bags.rows), bags.edges[:-1])
+    sums /= np.outer(sizes, sizes)
+    np.fill_diagonal(sums, own / (sizes * (sizes - (not biased))))
+    return sums

@@ -53,7 +53,7 @@ def mmd2(
     weights: tuple[Numbers | None, Numbers | None] = (None, None),
     log_scale: Tensor | None = None,
     strict: bool = False,
-    often: bool = False,
+    always_compile: bool = False,
 ) -> Tensor:
     """MMD². `log_scale` widens the kernel once it is fitted, and `strict` refuses NaN."""
     biased = estimator == "biased"
@@ -74,7 +74,7 @@ def mmd2(
             value = _linear_mmd2(gram.attached(x, y), len(x), len(y))
         else:
             (xx, xy, yy), scaled = _coefficients(x, y, weights, biased)
-            value = PooledSum(gram, x.shape[0], xx, xy, yy, scaled, biased, often).of(x, y)
+            value = PooledSum(gram, x.shape[0], xx, xy, yy, scaled, biased, always_compile).of(x, y)
     if gram.geometry.largest_norm == 0:  # all rows are equal, and what is left is rounding
         value = value - value.detach()
     if strict:

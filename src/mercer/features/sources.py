@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mercer.features.files import Kind, Location, read_features
-from mercer.readers.decoding import HEAD_BYTES, decode
+from mercer.readers.paths import HEAD_BYTES, decode
 
 # Formats that Pillow may lack are listed too, so that such a file is refused and not left out.
 IMAGE_SUFFIXES = frozenset(

@@ -9,12 +9,12 @@ from mercer.embedding.estimators import mmd2_from_sums
 from mercer.embedding.interval import hoeffding_estimate
 from mercer.embedding.mmd import ROUNDING_ROWS, rounding_error
 from mercer.embedding.prepare import prepare_pooled, source_of
-from mercer.embedding.spread import subsample
 from mercer.engine.resident import KernelRows
 from mercer.inference.result import Result
 from mercer.inputs import Floats, Numbers, Seed, as_generator, check_choice
 from mercer.kernels.bandwidth import FEW_COLUMNS
 from mercer.kernels.base import Kernel, KernelLike
+from mercer.kernels.distances import subsample
 from mercer.kernels.formulas import kernel_or_default
 from mercer.resampling.designs import MOST_RUNS, ShuffledRuns, check_bins
 from mercer.resampling.draws import check_resamples

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from math import copysign, exp, hypot, lgamma
 
 from mercer.embedding.influence import ConfidenceInterval, Uncertainty
-from mercer.embedding.interval import Estimates
+from mercer.embedding.interval import Estimates, variance_terms
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import prepare, source_of
-from mercer.embedding.spread import variance_terms
 from mercer.features.files import check_one_model
 from mercer.inputs import Numbers, as_number
 from mercer.kernels.base import Kernel, KernelLike

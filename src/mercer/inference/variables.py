@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer.data.labels import number_groups
-from mercer.data.open import column_labels, open_data
+from mercer.data.open import column_labels, from_containers, number_groups, open_data
 from mercer.data.sample import Dataset
-from mercer.embedding.hsic import check_paired
+from mercer.embedding.estimators import check_paired
 from mercer.inputs import (
     Floats,
     Integers,
@@ -19,7 +18,6 @@ from mercer.inputs import (
     is_table,
     is_tensor,
 )
-from mercer.readers.containers import from_containers
 from mercer.schema.schema import Column
 
 
@@ -70,7 +68,7 @@ def _open(
 
     ignore = [one for one in labels if _has_column(data, one)]
     if is_frame(data) and not is_table(data):
-        from mercer.readers.frames import to_arrow
+        from mercer.readers.arrow import to_arrow
 
         data = to_arrow(data, name).rename_columns([name])
     skipped = set(map(column_key, ignore))

@@ -30,6 +30,11 @@ def spaced(rows: Floats, count: int) -> Floats:
     return rows[:: max(1, -(-len(rows) // count))]
 
 
+def subsample(rows: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """`count` rows drawn without replacement, or all of them if there are no more."""
+    return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]
+
+
 def central_row(rows: Floats) -> Floats:
     """A point amid the rows, which outliers do not move."""
     few = _few(rows)

@@ -7,8 +7,8 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from mercer.embedding.bags import Bags
+from mercer.embedding.mmd import inner_products
 from mercer.embedding.nystrom import Basis, pivoted_cholesky, solve_lower
-from mercer.embedding.pairwise import inner_products
 from mercer.engine.reductions import group_sums
 from mercer.inputs import Floats
 from mercer.kernels.base import Kernel

@@ -19,9 +19,8 @@ import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, open_csv
 
 from mercer.readers.arrow import Array, Records, to_numpy
-from mercer.readers.decoding import HEAD_BYTES, UNICODE, decode
 from mercer.readers.header import HEAD_ROWS, MARGIN, GridPart, are_numbers
-from mercer.readers.paths import file_codec
+from mercer.readers.paths import HEAD_BYTES, UNICODE, decode, file_codec
 from mercer.readers.selection import listed
 
 BLOCK_BYTES = 1 << 22

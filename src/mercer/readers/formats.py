@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from mercer.inputs import EXACT
-from mercer.readers.arrow import Array, Records, from_numpy, from_texts
-from mercer.readers.frames import MOST_FIELDS, flattened
+from mercer.readers.arrow import MOST_FIELDS, Array, Records, flattened, from_numpy, from_texts
 from mercer.readers.header import HEAD_ROWS, GridPart
-from mercer.readers.parts import ArrayPart, Batches, Part, TextPart, numbered
 from mercer.readers.paths import file_codec, load_array
+from mercer.readers.source import ArrayPart, Batches, Part, TextPart, numbered
 from mercer.runtime.threads import batch_rows, thread_count
 
 JSON_DEPTH = 6

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mercer.inputs import Integers
 from mercer.readers.arrow import Array, Records, from_numpy, from_texts, to_floats, to_numpy
 from mercer.readers.cells import as_label, read_cell
-from mercer.readers.parts import Batches, TextPart
+from mercer.readers.source import Batches, TextPart
 
 HEAD_ROWS = 2_000
 """The header is found from this many rows."""

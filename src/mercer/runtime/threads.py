@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +15,6 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from mercer.runtime.allocator import warm_up_allocator
-from mercer.runtime.progress import with_progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,6 +29,7 @@ BATCH_ROWS = 1 << 15
 BATCH_CELLS = 1 << 21
 # Where each call to NumPy handles fewer numbers, threads spend their time waiting for the GIL.
 THREADED_COST = 1 << 17
+QUIET_SECONDS = 2.0
 
 _this_thread = threading.local()
 # By process id, so that a forked child does not wait for threads that it did not inherit.
@@ -163,3 +164,21 @@ def _find_blas(scipy_loaded: bool) -> Any:
 
 def _lock() -> Any:
     return _locks.setdefault(os.getpid(), threading.RLock())
+
+
+def with_progress(items: Iterable[T], total: int | None, label: str = "mercer") -> Iterator[T]:
+    """Pass `items` through. After two seconds, show a bar on a terminal or in a notebook."""
+    remaining = iter(items)
+    deadline = time.monotonic() + QUIET_SECONDS
+    for done, item in enumerate(remaining, start=1):
+        yield item
+        if time.monotonic() > deadline and _is_watched():
+            from tqdm import tqdm
+
+            layout = "{l_bar}{bar}| {remaining} left" if total else "{desc}: {elapsed}"
+            yield from tqdm(remaining, label, total, leave=False, initial=done, bar_format=layout)
+
+
+def _is_watched() -> bool:
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from mercer.readers.selection import Keep, Selection, listed
 from mercer.readers.source import Source, keys_named
-from mercer.schema.kinds import Decision, decide, read_as
-from mercer.schema.naming import has_plain_name
+from mercer.schema.kinds import Decision, decide, has_plain_name, read_as
 from mercer.schema.schema import Schema, SetAside
 from mercer.schema.survey import FEW, Tally, survey
 

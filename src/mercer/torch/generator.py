@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from mercer.inputs import Seed, TableLike, as_generator, as_number, check_count
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.readers.selection import Wanted
-from mercer.runtime.progress import with_progress
+from mercer.runtime.threads import with_progress
 from mercer.schema.schema import SetAside
 from mercer.storage import replacing
 from mercer.torch.layout import Layout

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mercer.embedding import tensors
-from mercer.embedding.hsic import FEWEST_ROWS
+from mercer.embedding.estimators import FEWEST_ROWS
 from mercer.inputs import Numbers, check_choice
 from mercer.kernels.base import KernelLike, as_kernel
 from mercer.kernels.formulas import MultiScale, kernel_or_default

@@ -14,16 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from mercer.data.form import Form, find_form
-from mercer.data.open import open_data
+from mercer.data.open import as_frame, is_tabular, open_data
 from mercer.data.sample import Dataset
-from mercer.data.stream import TableSample
+from mercer.data.tables import TableSample
 from mercer.inputs import Floats, Integers, TableLike
 from mercer.readers.arrow import is_text, to_floats
-from mercer.readers.containers import as_frame, is_tabular
 from mercer.readers.selection import Wanted, find_keys
 from mercer.readers.source import Source
-from mercer.schema.kinds import SEVERAL
-from mercer.schema.naming import words_of
+from mercer.schema.kinds import SEVERAL, words_of
 from mercer.schema.schema import Column, Schema
 from mercer.torch.coding import Profile, date_part, find_date_format, unpack_dates
 from mercer.torch.margins import Mask

@@ -260,4 +260,4 @@ class Trainer:
 
 
 def _mmd2(made: Tensor, real: Tensor, kernel: Kernel) -> Tensor:
-    return mmd2(made, real, kernel, "unbiased", often=True)
+    return mmd2(made, real, kernel, "unbiased", always_compile=True)

@@ -9,9 +9,8 @@ import numpy as np
 from mercer.data.arrays import ArraySample
 from mercer.data.sample import Batch, Dataset, Sample
 from mercer.inputs import Floats, Integers
-from mercer.readers.parts import Piece
 from mercer.readers.selection import Selection
-from mercer.readers.source import Source, match_by_position, taken
+from mercer.readers.source import Piece, Source, match_by_position, taken
 from mercer.runtime.threads import batch_rows, run
 from mercer.schema.fit import fit_schema
 from mercer.schema.groups import Grouping, find_grouping, number_labels, split_source
