@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
-Data: TypeAlias = Any
-"""Anything array-like, a tensor, or a pandas, Polars or Arrow table."""
 
 
 class Frame(Protocol):
@@ -36,6 +34,8 @@ Names: TypeAlias = tuple[str, ...] | None
 LARGEST = 1e150
 EXACT = 2**53
 """From here on, a float cannot hold every whole number."""
+# NumPy reads these tensors' memory in place, and its engine is the quicker one there.
+HOSTS = ("cpu",)
 PLAIN = (np.ndarray, str, os.PathLike, list, tuple, dict, int, float, type(None))
 """Inputs that are known not to be frames without loading narwhals."""
 
@@ -46,7 +46,7 @@ def as_rows(data: object, name: str, *, minimum: int = 1, columns: Names = None)
     check_row_count(len(rows), name, minimum)
     check_finite(rows, name, columns=columns or column_names(data))
     check_digits(rows, name)
-    return np.ascontiguousarray(rows, dtype=float_width(rows), like=rows)
+    return np.ascontiguousarray(rows, dtype=float_width(rows))
 
 
 def as_samples(*, minimum: int = 1, **samples: object) -> list[Floats]:
@@ -63,8 +63,6 @@ def as_samples(*, minimum: int = 1, **samples: object) -> list[Floats]:
 
 def as_matrix(data: Any, name: str, *, columns: Names = None) -> NDArray[Any]:
     """`data` as a 2-D array of numbers, copied only if need be. Masked entries become NaN."""
-    if is_on_device(data):
-        return data  # type: ignore[no-any-return]
     if is_lazy(data):
         kind, verb = ("Dask", "compute") if is_dask(data) else ("lazy", "collect")
         raise TypeError(f"{name} is a {kind} table, and is needed in memory; {verb} it first")
@@ -222,6 +220,11 @@ def is_tensor(data: object) -> bool:
     return _is_instance(data, "torch", "Tensor")
 
 
+def on_accelerator(*samples: Any) -> bool:
+    """Whether every sample is a tensor on a device that NumPy cannot read."""
+    return all(is_tensor(one) and one.device.type not in HOSTS for one in samples)
+
+
 def is_dask(data: object) -> bool:
     """Whether `data` is a Dask array, DataFrame or Series. It never imports Dask."""
     is_array = _is_instance(data, "dask.array", "Array")
@@ -260,11 +263,6 @@ def _is_instance(data: object, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(
         data, tuple(getattr(loaded, one, ()) for one in classes)
     )
-
-
-def is_on_device(data: object) -> bool:
-    """Whether `data` is an `engine.tensors.array.DeviceArray`, which stands in for an array."""
-    return type(data).__name__ == "DeviceArray" and hasattr(data, "tensor")
 
 
 def column_names(data: Any) -> Names:

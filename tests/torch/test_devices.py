@@ -32,7 +32,7 @@ def fetched(monkeypatch):
         shapes.append(tensor.shape)
         return numpy(tensor, **options)
 
-    monkeypatch.setattr("mercer.engine.resident.HOSTS", ())
+    monkeypatch.setattr("mercer.inputs.HOSTS", ())
     monkeypatch.setattr(torch.Tensor, "numpy", fetch)
     return shapes
 

@@ -20,7 +20,7 @@ from mercer.inputs import (
 )
 from mercer.readers.paths import is_path, load_array
 from mercer.readers.selection import Selection, find_keys
-from mercer.runtime.threads import batch_rows, run
+from mercer.runtime.threads import BATCH_CELLS, batch_rows, run
 from mercer.schema.schema import Column, Schema
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class ArraySample(Sample):
             return function(Batch(span.start, self._floats(span), groups))
 
         spans = _spans(len(self), len(self.kept) if self.kept else self.rows.shape[1])
-        return run(apply, spans) if len(spans) > 1 else map(apply, spans)
+        return run(apply, spans, cost=BATCH_CELLS)
 
     def take(self, positions: Integers) -> Floats:
         if _mapping(self.rows) is None:

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from mercer.data.arrays import open_arrays, open_tensors
 from mercer.data.sample import Dataset
-from mercer.engine.resident import on_accelerator
-from mercer.inputs import Integers, Labels, TableLike, is_dask, is_frame, is_tensor
+from mercer.inputs import Integers, Labels, TableLike, is_dask, is_frame, is_tensor, on_accelerator
 from mercer.readers.cells import as_label, forget_cells
 from mercer.readers.paths import FORMATS, SharedPath, file_suffix, is_array_file, is_path
 from mercer.readers.selection import Keep, Selection, Wanted

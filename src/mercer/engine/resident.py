@@ -11,18 +11,10 @@ from mercer.engine import products, reductions
 from mercer.engine.jit.trace import trace
 from mercer.engine.products import PairedSums, UCentredGram
 from mercer.engine.shortcuts import is_sortable
-from mercer.inputs import Floats, Integers, is_tensor
+from mercer.inputs import Floats, Integers, on_accelerator
 from mercer.kernels.base import Kernel
 from mercer.kernels.distances import spaced
 from mercer.kernels.vocabulary import Array
-
-# NumPy reads these tensors' memory in place, and its engine is the quicker one there.
-HOSTS = ("cpu",)
-
-
-def on_accelerator(*samples: Any) -> bool:
-    """Whether every sample is a tensor on a device that NumPy cannot read."""
-    return all(is_tensor(one) and one.device.type not in HOSTS for one in samples)
 
 
 def stays_on_device(kernels: Sequence[Kernel], samples: Sequence[Any]) -> bool:

@@ -19,14 +19,14 @@ from mercer.readers.selection import Wanted
 from mercer.resampling.pvalues import gamma_tail, holm, simes
 from mercer.runtime.threads import run, single_blas_thread
 from mercer.schema.schema import Column, Schema, SetAside
-from mercer.sketch.ranks import NUMBER_TIERS, ColumnBasis, category_basis, number_basis
+from mercer.sketch.ranks import NUMBER_ROUGHNESS, ColumnBasis, category_basis, number_basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PAIRS = 2_000_000
 # Columns are padded to one of these numbers of features, so that one product serves many pairs.
-WIDTHS = (len(NUMBER_TIERS), 32, 128)
+WIDTHS = (len(NUMBER_ROUGHNESS), 32, 128)
 PANEL_FEATURES, BLOCK_ROWS = 768, 2048
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from math import copysign, exp, hypot, lgamma
 
-from mercer.embedding.influence import ConfidenceInterval, Uncertainty
-from mercer.embedding.interval import Estimates, variance_terms
+from mercer.embedding.interval import ConfidenceInterval, Estimates, Uncertainty, variance_terms
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import prepare, source_of
 from mercer.features.files import check_one_model

@@ -9,7 +9,7 @@ from mercer.embedding.bags import Bags, BagsLike, as_bags
 from mercer.inputs import Floats
 from mercer.kernels.base import KernelLike
 from mercer.kernels.formulas import kernel_or_default
-from mercer.learn.bag_maps import LandmarkMap, View
+from mercer.learn.bag_maps import BagScaling, LandmarkMap
 from mercer.learn.base import (
     KernelEstimator,
     LandmarksOption,
@@ -26,7 +26,7 @@ LANDMARKS = 512
 class BagEstimator(KernelEstimator):
     """An estimator whose inputs are bags."""
 
-    _view: View
+    _view: BagScaling
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -35,11 +35,15 @@ class BagEstimator(KernelEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_scaling" in state:  # pickled by 0.1.0, which never centred a bag
-            state |= {"_view": View(state.pop("_scaling")), "_reach": 0.0, "_limits": (None, None)}
+            state |= {
+                "_view": BagScaling(state.pop("_scaling")),
+                "_reach": 0.0,
+                "_limits": (None, None),
+            }
         super().__setstate__(state)
 
     def _viewed(self, bags: BagsLike) -> tuple[Bags, Floats]:
-        """New bags, checked, and as the fitted `View` shows them."""
+        """New bags, checked, and as the fitted `BagScaling` shows them."""
         check_is_fitted(self, "_map")
         given = as_bags(bags, columns=self._columns)
         self._same_width(given.rows, "each bag")
@@ -83,7 +87,7 @@ class MeanEmbeddingFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """Choose the scales, the bandwidth and the landmarks from a list of arrays or tables."""
         given = as_bags(bags)
         self._note_columns(given.rows, given.columns)
-        self._view = View(Scaling.standard(given.rows) if self.kernel is None else Scaling())
+        self._view = BagScaling(Scaling.standard(given.rows) if self.kernel is None else Scaling())
         scaled, _ = self._view(given)
         rows = len(scaled.rows)
         count = landmark_count(rows if self.landmarks is None else self.landmarks, rows, LANDMARKS)

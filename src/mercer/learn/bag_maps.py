@@ -23,7 +23,7 @@ BagMap: TypeAlias = Callable[[Bags], Floats]
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class BagScaling:
     """How bags are shown to a kernel. With `of_means`, each is first centred on its own mean.
 
     Where bags lie far apart, no bandwidth both joins them and resolves the shape of each.
@@ -34,7 +34,7 @@ class View:
 
     @classmethod
     def centring(cls, bags: Bags) -> Self | None:
-        """The view of centred bags, or None if their means vary little beside their rows."""
+        """The scaling of centred bags, or None if their means vary little beside their rows."""
         centred, means = bags.centred()
         within, between = deviations(centred.rows), deviations(means)
         if not ((within > 0) & (between > FAR_APART * within)).any():
@@ -97,3 +97,6 @@ class ExactMap:
         own = np.concatenate([inner_products(self.kernel, part).diagonal() for part in parts])
         outside = np.maximum(own - squared_norms(inside), 0)
         return np.column_stack([inside, np.sqrt(outside)])
+
+
+View = BagScaling  # its name in the pickles of release 0.2.0

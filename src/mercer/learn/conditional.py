@@ -181,7 +181,7 @@ class ConditionalEmbedding(RowRegressor):
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the median and the 50% and 90% bands over the data, for one column of x and of y."""
-        from mercer.report.bands import plot_bands
+        from mercer.report.plots import plot_bands
 
         check_is_fitted(self, "ridge_")
         x, y = self._x, self._y

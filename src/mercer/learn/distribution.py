@@ -22,7 +22,7 @@ from mercer.kernels.base import Kernel, KernelLike, as_kernel
 from mercer.kernels.distances import central_row
 from mercer.kernels.formulas import Gaussian, Linear, kernel_or_default
 from mercer.learn.bag_features import LANDMARKS, BagEstimator
-from mercer.learn.bag_maps import BagMap, ExactMap, LandmarkMap, View
+from mercer.learn.bag_maps import BagMap, BagScaling, ExactMap, LandmarkMap
 from mercer.learn.base import (
     LandmarksOption,
     RandomState,
@@ -99,14 +99,17 @@ class BagRidge(BagEstimator):
         vectors = np.hstack([self._map(scaled), self._reach * means]) - self._origin
         return np.asarray(np.clip(self._fit(vectors), *self._limits))
 
-    def _views(self, bags: Bags) -> list[View]:
+    def _views(self, bags: Bags) -> list[BagScaling]:
         if self.kernel is None:
-            return [View(Scaling.standard(bags.rows)), *filter(None, [View.centring(bags)])]
+            return [
+                BagScaling(Scaling.standard(bags.rows)),
+                *filter(None, [BagScaling.centring(bags)]),
+            ]
         outer = kernel_or_default(self.outer_kernel, "outer_kernel")
         movable = fitted_kernel(self.kernel, bags.rows, "bags").origin_free and outer.origin_free
-        return [View(Scaling(central_row(bags.rows) if movable else None))]
+        return [BagScaling(Scaling(central_row(bags.rows) if movable else None))]
 
-    def _trials(self, view: View, bags: Bags, rng: np.random.Generator) -> Iterator["_Trial"]:
+    def _trials(self, view: BagScaling, bags: Bags, rng: np.random.Generator) -> Iterator["_Trial"]:
         scaled, means = view(bags)
         widths = CENTRED_WIDTHS if view.of_means else INNER_WIDTHS
         for inner in _kernels(self.kernel, "kernel", scaled.rows, widths):
@@ -135,7 +138,7 @@ class BagRidge(BagEstimator):
 class _Trial:
     """A bag's vector is its embedding and then, if the view took its mean out, that × `reach`."""
 
-    view: View
+    view: BagScaling
     inner: Kernel
     map: BagMap
     embedded: Floats

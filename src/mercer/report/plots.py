@@ -1,4 +1,6 @@
-"""Matplotlib pictures of tests, embeddings and comparisons."""
+"""Matplotlib pictures of tests, embeddings, conditional distributions and comparisons."""
+
+from collections.abc import Callable
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -136,3 +138,24 @@ def _map(rows: RowMap, ax: Axes) -> None:
 
 def _label(text: str, most: int = 32) -> str:
     return as_label(printable(shortened(text, most)))
+
+
+def plot_bands(
+    quantile: Callable[[Floats, list[float]], Floats],
+    x: Floats,
+    y: Floats,
+    names: tuple[str, str],
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """The median and the central 50% and 90% of `quantile(x, q)`, over the points (x, y)."""
+    ax = axes(ax)
+    grid = np.linspace(x.min(), x.max(), 400)
+    curves = quantile(grid[:, None], [0.05, 0.25, 0.5, 0.75, 0.95]).reshape(len(grid), -1).T
+    ax.fill_between(grid, *curves[[0, 4]], color=FIRST, alpha=0.15, linewidth=0, label="90%")
+    ax.fill_between(grid, *curves[[1, 3]], color=FIRST, alpha=0.3, linewidth=0, label="50%")
+    ax.plot(grid, curves[2], color=FIRST, label="median")
+    ax.scatter(spaced(x, DRAWN_ROWS), spaced(y, DRAWN_ROWS), s=7, color="black", linewidths=0)
+    ax.set(xlabel=as_label(str(names[0])), ylabel=as_label(str(names[1])))
+    ax.legend(frameon=False)
+    return ax

@@ -7,10 +7,11 @@ from typing import TextIO
 
 from mercer.comparison.synthetic import Synthesis
 from mercer.report import terminal
+from mercer.schema.kinds import TIMESTAMP
 from mercer.torch.screening import TrainingTable
 
 FORMAT_VERSION = 1
-REMEDIES = {"a timestamp": "; write its dates as 2024-12-31, or include it"}
+REMEDIES = {TIMESTAMP: "; write its dates as 2024-12-31, or include it"}
 
 
 def table_notes(table: TrainingTable) -> Iterator[str]:

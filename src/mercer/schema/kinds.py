@@ -29,6 +29,7 @@ STRAY_SHARE = 0.05
 SEVERAL = 10
 """Up to this many distinct values look like a set of codes, and not like a measurement."""
 NESTED = "a column of lists, records or bytes"
+TIMESTAMP = "a timestamp"
 IDENTIFIER = "an identifier"
 TOO_MANY_LEVELS = f"an identifier or free text, with over {MAX_LEVELS:,} distinct values"
 
@@ -207,7 +208,7 @@ def _reason_for_values(rule: Rule, tally: Tally) -> str | None:
         return "blank in every row"
     is_date = suggests_date(name) and all(map(_is_yyyymmdd, (tally.low, tally.high)))
     if rule.meaning == "timestamp" or is_date:
-        return "a timestamp"
+        return TIMESTAMP
     # Values alone never make integers an identifier: counts and prices can all differ too.
     is_named = rule.meaning == "number" and tally.whole and suggests_identifier(name)
     return IDENTIFIER if is_named and _are_many(tally.variety, filled) else None
@@ -223,7 +224,7 @@ def _reason_for_text(name: str, tally: Tally) -> str | None:
         return "blank in every row"
     cells = map(read_cell, words)
     if all(one.meaning == "timestamp" or _is_yyyymmdd(one.value) for one in cells):
-        return "a timestamp"
+        return TIMESTAMP
     length = sum(len(word.split()) for word in words) / len(words)
     # Twice, not once: a row's identifier is often in both tables.
     rare = sum(count for count in words.values() if count <= 2) if len(words) >= SEVERAL else 0

@@ -21,7 +21,8 @@ FEW = 50
 """Distinct numbers are counted up to one more than this."""
 MOST_LONG = 1_000
 """So many long integers are enough to show whether floats would merge them."""
-THREADED_ROWS = 5_000
+CELL_COST = 26
+"""Counting a cell takes about as long as NumPy does for this many numbers."""
 
 
 @dataclass
@@ -180,9 +181,8 @@ def _survey_one(keys: list[str], as_text: bool, source: Source) -> Survey:
         count = 0
         for columns, rows in source.pieces(keys):
             count += len(rows)
-            each = run if len(rows) >= THREADED_ROWS else map
             tasks = [(tallies[key], columns[key]) for key in keys]
-            list(each(lambda task: Tally.add(*task), tasks))
+            list(run(lambda task: Tally.add(*task), tasks, cost=CELL_COST * len(rows)))
     return Survey(tallies, [count], [note for part in source.parts for note in part.notes])
 
 

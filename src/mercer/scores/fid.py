@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from mercer.embedding.influence import Uncertainty
+from mercer.embedding.interval import Uncertainty
 from mercer.features.files import model_of
 from mercer.inputs import Floats, as_number, as_rows, check_same_width, first_column_names, is_dask
 from mercer.scores.score import FEWEST_ROWS, TOO_FEW_ROWS, Estimate, Rows, Score, open_samples

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from mercer.embedding.influence import ConfidenceInterval
+from mercer.embedding.interval import ConfidenceInterval
 from mercer.features.files import Features, Location, check_one_model, read_features
 from mercer.inputs import Numbers
 from mercer.scores.statistics import FeatureStatistics

@@ -102,7 +102,7 @@ class WholeRows(View):
 
     def sums(self, rows: Rows) -> Floats:
         """Bins × bandwidths × landmarks."""
-        xp, kernels, nearest = namespace(rows.values), self.kernels, []
+        xp, kernels, nearest = rows.xp, self.kernels, []
         left, right = distance_factors(rows.points, kernels.landmarks)
         sums, bandwidths = rows.zeros(len(kernels.spectra), right.shape[1]), kernels.bandwidths
         for tile in rows.tiles:

@@ -141,7 +141,7 @@ class Summaries(View):
 
 def _summaries(rows: Rows, centre: Floats, whitening: Floats, shown: list[int]) -> Floats:
     """Euclidean and Mahalanobis distances from the centre, isolation, then the `shown` axes."""
-    xp, centred = namespace(rows.points), rows.points - centre
+    xp, centred = rows.xp, rows.points - centre
     whitened = centred @ whitening
     squared = [*(xp.einsum("ij,ij->i", one, one) for one in (centred, whitened)), rows.isolation]
     summaries: Floats = xp.vstack([xp.sqrt(xp.vstack(squared)), whitened.T[shown]]).T

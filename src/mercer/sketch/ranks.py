@@ -1,4 +1,4 @@
-"""Each column alone: cells of its pooled ranks, and the ways in which their counts can change."""
+"""Each column alone: cells of its pooled ranks, and orthonormal functions of them."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,9 @@ ROWS_TO_SPOT_A_MODE = 2048
 COMPARISONS, COUNTS = 1 << 21, 1 << 16
 SMOOTH = 12
 """How many smooth functions of the rank a column has: location, spread, then cosines."""
+# How rough each function of a `number_basis` is: a trend; a spread and being blank; then cosines.
+NUMBER_ROUGHNESS = np.array([0, 1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3])
+FEWEST_IN_A_LEVEL = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,21 +171,15 @@ def _normal_scores() -> tuple[Floats, Floats]:
     return np.array([NormalDist().cdf(score) for score in scores]), scores
 
 
-TIERS = 4
-# A trend, a spread and being blank; then cosines of the rank.
-NUMBER_TIERS = np.array([0, 1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3])
-FEWEST_IN_A_LEVEL = 3
-
-
 class ColumnBasis(NamedTuple):
     """A row's features are `table[cell]`. Over the rows, they are uncorrelated and standard."""
 
     cells: Integers
     table: Floats
-    tiers: Integers
+    roughness: Integers
 
 
-def number_basis(values: Floats, count: int = len(NUMBER_TIERS)) -> ColumnBasis:
+def number_basis(values: Floats, count: int = len(NUMBER_ROUGHNESS)) -> ColumnBasis:
     """At most `count` functions of a number's rank."""
     histograms = Histograms.fit(values[:, None])
     [cells], [smooth] = histograms.cells(values[:, None]), histograms.smooth
@@ -190,7 +187,7 @@ def number_basis(values: Floats, count: int = len(NUMBER_TIERS)) -> ColumnBasis:
     # Products of squared scores are too skewed for a normal limit, so spread is a score's size.
     functions = np.column_stack([smooth[:, 0], np.abs(smooth[:, 0]), blank, smooth[:, 2:]])
     functions[-1, 1] = np.average(functions[:-1, 1], weights=histograms.shares[0, :-1] + 1e-300)
-    return _basis(cells, functions[:, :count], NUMBER_TIERS[:count])
+    return _basis(cells, functions[:, :count], NUMBER_ROUGHNESS[:count])
 
 
 def category_basis(codes: Floats, count: int) -> ColumnBasis:
@@ -203,10 +200,10 @@ def category_basis(codes: Floats, count: int) -> ColumnBasis:
     return _basis(cells[filled], np.eye(len(levels) + 1, len(levels)), np.zeros_like(levels))
 
 
-def _basis(cells: Integers, functions: Floats, tiers: Integers) -> ColumnBasis:
+def _basis(cells: Integers, functions: Floats, roughness: Integers) -> ColumnBasis:
     shares = np.bincount(cells, minlength=len(functions)) / len(cells)
     table, kept = orthonormal(functions - shares @ functions, shares, floor=1e-10)
-    return ColumnBasis(cells, table, tiers[kept])
+    return ColumnBasis(cells, table, roughness[kept])
 
 
 def orthonormal(functions: Floats, shares: Floats, *, floor: float) -> tuple[Floats, list[int]]:

@@ -43,6 +43,11 @@ class Rows:
     isolation: Any = None
     """Each row's squared distance to the nearest other landmark, which `WholeRows` leaves here."""
 
+    @property
+    def xp(self) -> Any:
+        """NumPy, or the array API over PyTorch where the rows are a tensor."""
+        return namespace(self.values)
+
     @cached_property
     def points(self) -> Floats:
         """Rows × coordinates: scaled numbers, and indicators of levels and blanks."""
@@ -54,8 +59,7 @@ class Rows:
 
     def zeros(self, *shape: int) -> Floats:
         """Bins × `shape`, in float32, where the rows are."""
-        xp = namespace(self.values)
-        shape = int(self.bins[-1]) + 1, *shape
+        xp, shape = self.xp, (int(self.bins[-1]) + 1, *shape)
         zeros: Floats = xp.zeros(shape, dtype=xp.float32, device=self.values.device)
         return zeros
 
@@ -63,7 +67,9 @@ class Rows:
         """Rows × features to bins × features."""
         sums = self.zeros(features.shape[1])
         for tile in self.tiles:
-            sums[tile.bins] += tile.sums(features[tile.rows])
+            sums[tile.bins] += tile.sums(
+                self.xp.astype(features[tile.rows], sums.dtype, copy=False)
+            )
         return sums
 
 

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from mercer.engine.products import PairedSums, UCentredGram, bin_products, row_effects
 from mercer.engine.reductions import groups_in
-from mercer.engine.resident import KernelRows, on_accelerator
+from mercer.engine.resident import KernelRows
 from mercer.engine.torch.devices import tile_rows, to_device, to_host, without_autocast
 from mercer.engine.torch.distances import TensorGeometry
 from mercer.engine.torch.gram import TensorGram, paired_sums, places
 from mercer.engine.torch.inputs import as_tensors, gram_of, pool, refuse_non_finite
-from mercer.inputs import LARGEST, Floats, Integers, as_rows
+from mercer.inputs import LARGEST, Floats, Integers, as_rows, on_accelerator
 from mercer.kernels.base import Kernel, check_values
 from mercer.runtime.threads import one_thread
 

@@ -19,8 +19,6 @@ from mercer.resampling.pvalues import gamma_tail, simes
 from mercer.runtime.threads import run, single_blas_thread
 
 FEWEST_ROWS = 10
-# Under so many rows, threads would spend their time waiting for each other.
-THREADS_FROM = 400
 BLOCK_ROWS = 8192
 
 
@@ -59,8 +57,7 @@ def conditional_independence_test(
         return run_test(data[0], data[1], 999, generator)
     with single_blas_thread():
         on = Regressors.of(*given[0])
-        apply = run if len(order) >= THREADS_FROM else map
-        sets = apply(lambda one: variable_residuals(one[0], one[1], on), [left, right])
+        sets = run(lambda one: variable_residuals(*one, on), [left, right], cost=len(order) ** 2)
         each = [conditional_pvalue(a, b, on.weight_functions) for a, b in product(*sets)]
     pvalue = float(simes(np.array(each), np.ones(len(each)))) if each else 1.0
     return Result(abs(float(np.log(pvalue))), pvalue, None, "residual products")
