@@ -3,6 +3,8 @@ import sys
 from datetime import date
 from decimal import Decimal
 
+import duckdb
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -130,3 +132,34 @@ def test_a_nullable_column_of_pandas_names_its_blank(kind):
     np.testing.assert_array_equal(mercer.embed(table[:2]).rows, [[0.5, 1], [1.5, 0]])
     with pytest.raises(ValueError, match="row 2, column '1'"):
         mercer.embed(table)
+
+
+def test_a_missing_column_is_not_filled_by_its_namesake():
+    x = pd.DataFrame(np.eye(3), columns=["a", "A", "b"])
+    with pytest.raises(ValueError, match=r"y lacks \['A'\]"):
+        mercer.mmd2(x, x[["b", "a"]])
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        pa.record_batch,
+        lambda x: duckdb.from_arrow(pa.table(x)),
+        lambda x: narwhals.from_dict(x, backend="polars"),
+    ],
+    ids=["record batch", "DuckDB", "narwhals"],
+)
+def test_every_kind_of_table_gives_its_numbers(container):
+    x = {"a": [1.0, 2.0, 4.0], "b": [0.0, 5.0, 1.0]}
+    assert mercer.embed(container(x)).rows.T.tolist() == list(x.values())
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, lambda x: np.array(x, np.uint64)])
+def test_integers_that_merge_only_across_samples_are_refused(container):
+    with pytest.raises(ValueError, match="x and y has whole numbers"):
+        mercer.mmd2(container([2**60] * 3), container([2**60 + 1] * 3), kernel=mercer.Delta())
+
+
+def test_an_array_beside_a_table_is_not_given_its_names():
+    with pytest.raises(ValueError, match="row 0, column 2"):
+        mercer.mmd2(pd.DataFrame(np.eye(2)), [[0, 0, np.nan], [1, 1, 1]])

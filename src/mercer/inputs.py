@@ -5,6 +5,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib import import_module
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -44,7 +45,7 @@ def as_rows(data: object, name: str, *, minimum: int = 1, columns: Names = None)
     """`data` as a finite, C-ordered float matrix. A table's columns are put in `columns`' order."""
     rows = as_matrix(data, name, columns=columns)
     check_row_count(len(rows), name, minimum)
-    check_finite(rows, name, columns=columns or column_names(data))
+    check_finite(rows, name, columns=(names := column_names(data)) and (columns or names))
     check_digits(rows, name)
     return np.ascontiguousarray(rows, dtype=float_width(rows))
 
@@ -54,7 +55,8 @@ def as_samples(*, minimum: int = 1, **samples: object) -> list[Floats]:
     columns = first_column_names(*samples.values())
     rows = [as_rows(data, name, minimum=minimum, columns=columns) for name, data in samples.items()]
     check_same_width(dict(zip(samples, rows, strict=True)))
-    if all(isinstance(one, np.ndarray) and one.dtype == np.int64 for one in samples.values()):
+    converted = all(str(getattr(one, "dtype", "")) != "float64" for one in samples.values())
+    if converted and all(one.itemsize == 8 and np.abs(one).max() >= EXACT for one in rows):
         whole = [as_matrix(data, name) for name, data in samples.items()]
         check_digits(np.concatenate(whole), " and ".join(samples))
     dtype = np.result_type(*rows)
@@ -249,8 +251,12 @@ def _frame_kind(data: object) -> Literal["table", "lazy", "series"] | None:
         return "lazy"
     if nw.is_pyspark_dataframe(data) or nw.is_pyspark_connect_dataframe(data):
         return "lazy"
-    # These run their query when Arrow asks for the rows.
-    return "table" if nw.is_duckdb_relation(data) or nw.is_ibis_table(data) else None
+    return "table" if _is_query(data) else None
+
+
+def _is_query(data: object) -> bool:
+    """Whether `data` runs a query when Arrow asks for its rows."""
+    return _is_instance(data, "duckdb", "DuckDBPyRelation") or _is_instance(data, "ibis", "Table")
 
 
 def _is_arrow_table(data: object) -> bool:
@@ -285,6 +291,9 @@ def column_key(name: object) -> str:
 def _table_to_array(table: Any, name: str, columns: Names) -> NDArray[Any]:
     import narwhals
 
+    table = narwhals.to_native(table, pass_through=True)
+    if _is_instance(table, "pyarrow", "RecordBatch") or _is_query(table):
+        table = import_module("pyarrow").table(table)
     names = column_names(table) or ()
     order = column_positions(names, columns or names, name)
     # Narwhals spends long on each column, so it sees only the first of each type.
@@ -319,7 +328,8 @@ def column_positions(names: Sequence[str], wanted: Sequence[str], name: str) -> 
     if names == wanted:
         return list(range(len(names)))
     # Names that differ only in case or spaces are told apart by their exact spelling.
-    key = column_key if len(set(map(column_key, names))) == len(names) else str
+    are_distinct = all(len(set(map(column_key, one))) == len(one) for one in (names, wanted))
+    key = column_key if are_distinct else str
     position = {key(column): index for index, column in enumerate(names)}
     wanted_keys = set(map(key, wanted))
     missing = [column for column in wanted if key(column) not in position]

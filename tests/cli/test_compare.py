@@ -129,3 +129,12 @@ def test_the_demo_prints_in_ascii_and_loads_no_heavy_library():
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"median -25.1 -> -26.5; blank 11% -> 0%" in done.stdout
+
+
+def test_inputs_named_a_and_b_are_not_taken_for_each_other(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, header in ("a", "x,extra"), ("b", "x"):
+        rows = (",".join([str(row)] * len(header.split(","))) for row in range(30))
+        (tmp_path / name).write_text("\n".join([header, *rows]))
+    assert main(["compare", "b", "a", "--fail-on-difference"]) == 1
+    assert "only a has extra" in capsys.readouterr().err

@@ -7,7 +7,7 @@ import pytest
 
 import mercer
 from mercer.cli import main
-from mercer.features import Features, Model
+from mercer.features.files import Features, Model
 
 MODEL = Model("some/model", "image", "ab")
 

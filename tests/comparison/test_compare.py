@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import mercer
-from mercer.features import Features, Model
+from mercer.features.files import Features, Model
 
 PENGUINS = sorted((Path(__file__).parents[2] / "examples" / "data").glob("penguins_*.csv"))
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from mercer import load_features
-from mercer.features import Features, Model, files, load_matching
+from mercer.features import files
+from mercer.features.files import Features, Model
+from mercer.features.loading import load_matching
 
 MODEL = Model("some/model", "text", "ab12")
 VALUES = np.arange(6, dtype=np.float32).reshape(3, 2)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from mercer import load_features
-from mercer.features import load_matching
+from mercer.features.loading import load_matching
 
 
 def test_only_a_changed_image_is_embedded_again(pictures, embedded):

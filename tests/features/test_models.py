@@ -17,7 +17,8 @@ from sentence_transformers.base.modules import Dense, Normalize, Router, Transfo
 from sentence_transformers.sentence_transformer.modules import LayerNorm, Pooling
 
 from mercer import load_features
-from mercer.features import Features, Model, load_matching
+from mercer.features.files import Features, Model
+from mercer.features.loading import load_matching
 from mercer.features.models import SETTINGS, find_model
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}

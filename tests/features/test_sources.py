@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from mercer.features import Features, Model
+import mercer
+from mercer.features.files import Features, Model
 from mercer.features.sources import is_feature_source, open_corpus
 
 TEXTS = ("The café opened at nine, as usual.", "Nobody came before the rain had stopped.")
@@ -105,3 +106,24 @@ def test_features_saved_as_text_are_not_embedded_as_prose(tmp_path):
     (tmp_path / "a.txt").write_text("1.5e-01 -2.0e+00\n3,4\n")
     with pytest.raises(ValueError, match="holds numbers"):
         open_corpus(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize(
+    ("images", "tables", "expected"),
+    [(1, 0, True), (2, 1, False), (30, 400, False), (30, 1, True), (30, 30, True)],
+)
+def test_charts_beside_tables_are_not_the_data(images, tables, expected, tmp_path, monkeypatch):
+    for suffix, count in (".png", images), (".json", tables):
+        for number in range(count):
+            (tmp_path / f"{number}{suffix}").touch()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert is_feature_source(tmp_path) == is_feature_source("~") == expected
+
+
+def test_features_under_the_home_folder_must_share_a_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in "xy":
+        Features(np.eye(9), "", Model(name, "image", name)).save(tmp_path / f"{name}.npy")
+    for function in mercer.compare, mercer.kid:
+        with pytest.raises(ValueError, match="model"):
+            function("~/x.npy", "~/y.npy")

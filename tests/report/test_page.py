@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import mercer
-from mercer.features import Features, Model
+from mercer.features.files import Features, Model
 
 
 @pytest.fixture(scope="module")

@@ -140,3 +140,11 @@ def test_long_work_shows_a_bar_only_on_a_terminal(terminal, monkeypatch):
     monkeypatch.setattr(threads, "QUIET_SECONDS", -1)
     assert list(threads.run(abs, range(9))) == list(range(9))
     assert ("%" in stream.getvalue()) is terminal
+
+
+def test_closing_unfinished_work_gives_blas_its_threads_back():
+    before = threadpool_info()
+    results = threads.run(abs, range(100))
+    next(results)
+    results.close()
+    assert threadpool_info() == before

@@ -189,3 +189,20 @@ def test_decisions_depend_on_neither_side_nor_order(cells, seed):
         )
         found.append((pair.columns, pair.schema.set_aside, pair.notes, rows[np.argsort(order)]))
     np.testing.assert_equal(*found)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_word_that_one_table_uses_for_blank_numbers_is_blank_in_both(order):
+    table = pd.DataFrame({"pain": ["None", "mild", "none"] * 20, "dose": list("123") * 20})
+    tables = table, table.assign(dose=["None", *table.dose[1:]])
+    data = open_data([tables[at] for at in order])
+    assert data.columns[0].levels == ("mild",)
+    np.testing.assert_array_equal(data.values[:, 0], [np.nan, 0, np.nan] * 40)
+
+
+@pytest.mark.parametrize("name", ["T", "t"])
+def test_names_that_one_table_tells_apart_by_case_match_exactly(name):
+    both = pd.DataFrame({"T": [1.0, 2.0], "t": [30.0, 40.0]})
+    data = open_data([both, both[[name]]])
+    assert (data.schema.names, data.unmatched) == ([name], ((name.swapcase(),), ()))
+    assert data.values[:, 0].tolist() == both[name].tolist() * 2

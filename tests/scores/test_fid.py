@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torchmetrics.image import FrechetInceptionDistance
 
 from mercer import FeatureStatistics, cmmd, fid, kid
-from mercer.features import Features, Model
+from mercer.features.files import Features, Model
 
 
 def textbook(a, b):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mercer import FeatureStatistics, fid
-from mercer.features import Features, Model
+from mercer.features.files import Features, Model
 
 
 def assert_describes(statistics, rows):

@@ -281,3 +281,17 @@ def test_bad_input_is_named(points, table):
         quick(nn.Conv1d(1, 1, 1)).fit(points)
     with pytest.raises(ValueError, match="not finite at step"):
         quick(own_network(), learning_rate=1e30).fit(points)
+
+
+@pytest.mark.parametrize("outputs", [2, 3, None])
+def test_a_checkpoint_is_refused_under_other_fixed_features(outputs, points, tmp_path, quick_fits):
+    def fit(features):
+        quick(own_network(), features=features, max_steps=100).fit(points, checkpoint=path)
+
+    path, other = tmp_path / "run", outputs and own_network(outputs, inputs=2)
+    fit(own_network(inputs=2))
+    fit(own_network(inputs=2))
+    if other:
+        other[0].weight.data *= 2
+    with pytest.raises(ValueError, match="other features"):
+        fit(other)

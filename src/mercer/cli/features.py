@@ -53,7 +53,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.features import load_features
+    from mercer.features.loading import load_features
     from mercer.report.scores import notes_on_saving
     from mercer.scores.score import save_sample
 

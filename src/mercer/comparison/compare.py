@@ -14,8 +14,8 @@ from mercer.comparison.subsample import Subsample, draw_subsamples
 from mercer.comparison.uncertainty import detectable_shift
 from mercer.data.open import open_data
 from mercer.data.sample import Dataset
-from mercer.features import Features, load_matching
-from mercer.features.files import check_one_model
+from mercer.features.files import Features, check_one_model
+from mercer.features.loading import load_matching
 from mercer.features.sources import is_feature_source
 from mercer.inference.two_sample.test import MOST_RESAMPLES, run_test
 from mercer.inputs import Floats, Labels, Seed, TableLike, as_generator, as_number

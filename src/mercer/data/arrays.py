@@ -20,7 +20,7 @@ from mercer.inputs import (
 )
 from mercer.readers.paths import is_path, load_array
 from mercer.readers.selection import Selection, find_keys
-from mercer.runtime.threads import BATCH_CELLS, batch_rows, run
+from mercer.runtime.threads import BATCH_CELLS, batch_rows, run, spans
 from mercer.schema.schema import Column, Schema
 
 T = TypeVar("T")
@@ -47,8 +47,8 @@ class ArraySample(Sample):
             groups = None if self.groups is None else self.groups[span]
             return function(Batch(span.start, self._floats(span), groups))
 
-        spans = _spans(len(self), len(self.kept) if self.kept else self.rows.shape[1])
-        return run(apply, spans, cost=BATCH_CELLS)
+        step = batch_rows(len(self.kept) if self.kept else self.rows.shape[1])
+        return run(apply, spans(len(self), step), cost=BATCH_CELLS)
 
     def take(self, positions: Integers) -> Floats:
         if _mapping(self.rows) is None:
@@ -97,7 +97,7 @@ class TensorSample(Sample):
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         from mercer.engine.torch.devices import without_autocast
 
-        for span in _spans(len(self), self.rows.shape[1]):
+        for span in spans(len(self), batch_rows(self.rows.shape[1])):
             groups = None if self.groups is None else self.groups[span]
             with without_autocast(self.rows):
                 result = function(Batch(span.start, self.rows[span], groups))
@@ -147,11 +147,6 @@ def open_tensors(inputs: Sequence[tuple[str, Any]]) -> Dataset:
 
 def _dataset(samples: Sequence[Sample], names: Iterable[str]) -> Dataset:
     return Dataset(tuple(samples), Schema(tuple(map(Column, names))), ((),) * len(samples))
-
-
-def _spans(rows: int, width: int) -> list[slice]:
-    step = batch_rows(width)
-    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def _mapping(array: Any) -> mmap.mmap | None:

@@ -10,7 +10,7 @@ from mercer.data.arrays import ArraySample
 from mercer.data.sample import Batch, Dataset, Sample
 from mercer.inputs import Floats, Integers
 from mercer.readers.selection import Selection
-from mercer.readers.source import Piece, Source, match_by_position, taken
+from mercer.readers.source import Piece, Source, match_columns, taken
 from mercer.runtime.threads import batch_rows, run
 from mercer.schema.fit import fit_schema
 from mercer.schema.groups import Grouping, find_grouping, number_labels, split_source
@@ -71,8 +71,7 @@ class TableSample(Sample):
             if groups is not None and batch.groups is not None:
                 groups[span] = batch.groups
 
-        for _ in self.map(store):
-            pass
+        list(self.map(store))
         return Batch(0, values, groups)
 
     def _tasks(self, step: int) -> Iterator[tuple[int, list[Piece]]]:
@@ -127,7 +126,7 @@ def open_tables(sources: Sequence[Source], selection: Selection) -> Dataset:
         sources, notes = split_source(
             *sources, by=selection.split_by, values=selection.split_values
         )
-    sources = match_by_position(sources)
+    sources = match_columns(sources)
     grouping = None if selection.groups is None else find_grouping(sources, selection.groups)
     label_keys = [*(sources[0].where or ())[:1], *([grouping.key] if grouping else [])]
     fitted = fit_schema(sources, selection, label_keys)

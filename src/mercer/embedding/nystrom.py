@@ -12,7 +12,7 @@ from mercer.engine.reductions import matrix
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
-from mercer.runtime.threads import run
+from mercer.runtime.threads import run, spans
 
 BLOCK_ROWS, TILE_LANDMARKS = 2048, 128
 # A row whose features lie this close to the others' span, in squared distance, adds nothing.
@@ -81,11 +81,10 @@ class Basis:
         gram = Gram(self.kernel, self.landmarks, x)
         rank, first = len(self.landmarks), len(self.head)
 
-        def over(start: int) -> NormalEquations:
-            rows = slice(start, start + BLOCK_ROWS)
+        def over(rows: slice) -> NormalEquations:
             targets = y[rows]
             values = np.empty((rank + 1, len(targets)))
-            for some in _strips(0, rank):
+            for some in spans(rank, TILE_LANDMARKS):
                 values[some] = gram.tile(some, rows)
             values[rank] = 1.0
             if weights is not None and (weights[rows] != 1).any():
@@ -94,24 +93,19 @@ class Basis:
                 targets = targets * roots[:, None]
             if first:
                 values[:first] = self.head @ values[:first]
-                for some in _strips(first, rank):
+                for some in spans(rank, TILE_LANDMARKS, first):
                     values[some] -= self.factor[some, :first] @ values[:first]
             products = check_values(values @ targets, self.kernel)
             return NormalEquations(
                 len(targets), values @ values.T, products, (targets**2).sum(axis=0)
             )
 
-        return reduce(add, run(over, range(0, len(x), BLOCK_ROWS)))
+        return reduce(add, run(over, spans(len(x), BLOCK_ROWS)))
 
     def whiten(self, sums: Floats) -> Floats:
-        """NormalEquations of partly whitened values, one feature to a row, as sums of φ."""
+        """Sums of partly whitened values, one feature to a row, as sums of φ."""
         first = len(self.head)
         return np.vstack([sums[:first], solve_lower(self.factor[first:, first:], sums[first:])])
-
-
-def _strips(start: int, stop: int) -> list[slice]:
-    tops = range(start, stop, TILE_LANDMARKS)
-    return [slice(top, min(top + TILE_LANDMARKS, stop)) for top in tops]
 
 
 def pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:

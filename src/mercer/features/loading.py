@@ -68,15 +68,13 @@ def load_features(
     >>> load_features(path).values.shape
     (5, 3)
     """
-    options: dict[str, Any] = {"weights": weights, "batch_size": batch_size, "cache": cache}
-    (features,) = load_matching([path], model=model, **options)
+    [features] = load_matching([path], model, weights, batch_size, cache)
     # A copy: values that are mapped from a file would change, or crash, once it is rewritten.
     return replace(features, values=np.array(features.values))
 
 
 def load_matching(
     paths: Sequence[Location],
-    *,
     model: Location | None = None,
     weights: Location | None = None,
     batch_size: int = 32,
@@ -90,13 +88,13 @@ def load_matching(
     check_count(batch_size, "batch_size")
     inputs = [
         read_features(path) if path.suffix.lower() == ".npy" else open_corpus(path)
-        for path in map(Path, paths)
+        for path in (Path(one).expanduser() for one in paths)
     ]
     models = (beside or {}) | {one.name: one.model for one in inputs if isinstance(one, Features)}
     recorded = common_model(models)
     corpora = [one for one in inputs if isinstance(one, Corpus)]
     if not corpora:
-        if model and recorded and str(model) != recorded.name:
+        if model and recorded and str(model).lower() != recorded.name.lower():
             raise ValueError(f"the features are from {recorded.name}, so they cannot use {model}")
         return [one for one in inputs if isinstance(one, Features)]
 
@@ -139,10 +137,10 @@ def _embed(
         # Imported late, so that a run served from the cache does not wait for PyTorch.
         from mercer.features.encoders import plain_float32
 
-        with plain_float32():
+        # Texts of like length share a batch, which then needs little padding.
+        prepared = run(prepare, sorted(labels, key=lambda key: len(labels[key])))
+        with plain_float32(), closing(prepared):
             encoder = load()
-            # Texts of like length share a batch, which then needs little padding.
-            prepared = run(prepare, sorted(labels, key=lambda key: len(labels[key])))
             while batch := dict(islice(prepared, batch_size)):
                 fresh = dict(zip(batch, encoder.encode(list(batch.values())), strict=True))
                 rows.update(fresh)

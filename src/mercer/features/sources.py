@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mercer.features.files import Kind, Location, read_features
-from mercer.readers.paths import HEAD_BYTES, decode
+from mercer.readers.paths import FORMATS, HEAD_BYTES, decode, file_suffix
 
 # Formats that Pillow may lack are listed too, so that such a file is refused and not left out.
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"}
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
+# Images may have labels beside them, and tables a few charts.
+MOST_CHARTS = 20
 TEXT_SUFFIXES = (".txt", ".jsonl")
 # A JSON string, or an object with a "text" and nothing else. More fields make a table.
 ONLY_A_TEXT = re.compile(r'\s*("|\{\s*"text"\s*:\s*"(\\.|[^"\\])*"\s*\})')
@@ -54,9 +56,11 @@ def open_corpus(path: Path) -> Corpus:
 
 def is_feature_source(location: Location) -> bool:
     """Whether a path holds images, prose, or features that name their model, and so no table."""
-    path = Path(location)
+    path = Path(location).expanduser()
     if path.is_dir():
-        return any(map(_is_image, _files(path)))
+        files = list(_files(path))
+        tables = sum(file_suffix(file) in FORMATS for file in files)
+        return sum(map(_is_image, files)) > (max(tables // 2, MOST_CHARTS) if tables else 0)
     if not path.is_file():
         return False
     if path.suffix.lower() == ".npy":

@@ -107,7 +107,7 @@ def _permute_rows(
 ) -> Floats:
     """HSIC as observed, then under `count` permutations of y's rows."""
     n = len(x)
-    step = max(1, (1 << (16 if n <= STRIP_ROWS else 22)) // n**2)
+    step = max(1, (1 << 22) // n**2)
 
     def afresh(orders: Integers) -> Floats:
         return np.array([float(hsic_values(x.paired_sums(y.take(order)))[0]) for order in orders])
@@ -127,19 +127,14 @@ def _dense(left: Floats, right: Floats) -> Callable[[Integers], Floats]:
     tops = range(0, n, STRIP_ROWS)
     strips = [2 * np.triu(left[top : top + STRIP_ROWS, top:]) for top in tops]
 
-    def together(orders: Integers) -> Floats:
-        # tr(K P L Pᵀ), for which only whole rows move.
-        moved = left.take(np.argsort(orders), axis=0), right.take(orders, axis=0)
-        return np.asarray(unit * np.einsum("pij,pji->pi", *moved).sum(axis=1, dtype=float))
-
-    def alone(order: Integers) -> float:
+    def permuted(order: Integers) -> float:
         total = 0.0
         for top, strip in zip(tops, strips, strict=True):
             rows = right.take(order[top : top + STRIP_ROWS], axis=0)
             total += float(np.vdot(strip, rows.take(order[top:], axis=1, mode="wrap")))
         return float(unit * total)
 
-    return together if n <= STRIP_ROWS else lambda orders: np.array(list(map(alone, orders)))
+    return lambda orders: np.array(list(map(permuted, orders)))
 
 
 def _skewness(x: KernelRows, y: KernelRows) -> float:

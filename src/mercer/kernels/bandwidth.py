@@ -74,8 +74,8 @@ def _representatives(rows: Floats, most: int) -> Floats:
 
     Unlike a random draw or a hash, ranks survive a change of the rows' order, unit or offset.
     """
-    lowest = _by_column(np.minimum, rows).astype(np.float64)
-    spans = _by_column(np.maximum, rows) - lowest
+    lowest = rows.min(axis=0).astype(np.float64)
+    spans = rows.max(axis=0) - lowest
     varies = spans > 0
     order = np.argsort(projections(rows, lowest, varies))
     if len(order) > min(most, EXACT_ROWS):
@@ -84,16 +84,6 @@ def _representatives(rows: Floats, most: int) -> Floats:
     few = few if varies.all() else few.compress(varies, axis=1)
     # Float32 saves time only where the columns are many, and its sums must stay in range.
     return few if few.shape[1] > FEW_COLUMNS and spans.max() < 1e15 else np.asarray(few, float)
-
-
-def _by_column(extreme: np.ufunc, rows: Floats) -> Floats:
-    # NumPy's reductions have a cost for each row, so narrow rows are stacked side by side.
-    stack = max(1, 1024 // rows.shape[1])
-    whole = len(rows) // stack * stack
-    if whole and stack > 1:
-        stacks = extreme.reduce(rows[:whole].reshape(whole // stack, -1))
-        rows = np.concatenate([stacks.reshape(stack, -1), rows[whole:]])
-    return np.asarray(extreme.reduce(rows))
 
 
 def projections(rows: Floats, lowest: Floats, varies: NDArray[np.bool_]) -> Floats:

@@ -20,6 +20,7 @@ from mercer.kernels.distances import (
     spaced,
 )
 from mercer.kernels.vocabulary import NUMPY, Array, Ops, Pairs
+from mercer.runtime.threads import spans
 
 KernelLike: TypeAlias = Callable[[Any, Any], Any]
 """A `Kernel`, or any function from two sets of rows to their Gram matrix."""
@@ -117,9 +118,7 @@ class Kernel(ABC):
     def matched(self, x: Floats, y: Floats) -> Floats:
         """k(xᵢ, yᵢ) for each i, in float64, for a resolved kernel and checked rows."""
         values = np.empty(len(x))
-        step = max(1, (1 << 16) // x.shape[1])
-        for start in range(0, len(x), step):
-            span = slice(start, start + step)
+        for span in spans(len(x), max(1, (1 << 16) // x.shape[1])):
             left = np.asarray(x[span], np.float64)
             right = left if x is y else np.asarray(y[span], np.float64)
             values[span] = self.evaluate(MatchedPairs(left, right))

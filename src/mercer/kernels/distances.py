@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
 from mercer.kernels.vocabulary import Array, Pairs
+from mercer.runtime.threads import spans
 
 EVERY = slice(None)
 WIDE = 256
@@ -241,8 +242,6 @@ class MatchedPairs(Pairs):
     y: Floats
 
     def compute(self, name: str) -> Array:
-        if self.x is self.y:
-            return np.zeros(len(self.x)) if name.endswith("distance") else self._own_norms
         if name == "squared_distance":
             return squared_norms(self.x - self.y)
         if name == "l1_distance":
@@ -251,13 +250,8 @@ class MatchedPairs(Pairs):
             return np.einsum("ij,ij->i", self.x, self.y)
         return squared_norms(self.x if name == "left_squared_norm" else self.y)
 
-    @cached_property
-    def _own_norms(self) -> Floats:
-        return squared_norms(self.x)
-
     def apply(self, function: Callable[[Array, Array], Array]) -> Floats:
-        spans = [slice(start, start + 64) for start in range(0, len(self.x), 64)]
-        blocks = (_checked_call(function, self.x[span], self.y[span]) for span in spans)
+        blocks = (_checked_call(function, self.x[at], self.y[at]) for at in spans(len(self.x), 64))
         return np.concatenate([block.diagonal().copy() for block in blocks])
 
 

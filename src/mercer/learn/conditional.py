@@ -24,7 +24,8 @@ from mercer.learn.kernel_ridge import RowRegressor
 from mercer.learn.quantiles import Paths
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import SCARCE_ROWS, TrainingRows
-from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
+from mercer.learn.weighting import BLOCK_POINTS, Weighting
+from mercer.runtime.threads import spans
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +117,7 @@ class ConditionalEmbedding(RowRegressor):
             len(points) * len(self._places), "X's rows × training rows", maximum=MOST_VALUES
         )
         weights = np.empty((len(points), len(self._places)))
-        for block in blocks_of(len(points), BLOCK_POINTS):
+        for block in spans(len(points), BLOCK_POINTS):
             merged = self._weighting.weights(points[block])
             np.multiply(merged.take(self._places, axis=1), self._parts, out=weights[block])
         return weights

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 from mercer.inputs import Floats, Integers
 from mercer.learn.scaling import Scaling
 from mercer.learn.training import run_starts
-from mercer.learn.weighting import BLOCK_POINTS, Weighting, blocks_of
+from mercer.learn.weighting import BLOCK_POINTS, Weighting
+from mercer.runtime.threads import spans
 
 MOST_CELLS = 2048
 CACHED_SUMS = 1 << 15
@@ -37,7 +38,7 @@ class Paths:
     def rows_at(self, points: Floats, levels: Floats) -> Integers:
         """The rows at each point's `levels` of its distribution: points × levels × paths."""
         rows = np.empty((*levels.shape, len(self.paths)), np.intp)
-        for block in blocks_of(len(points), BLOCK_POINTS):
+        for block in spans(len(points), BLOCK_POINTS):
             compact = self.weighting.compact(points[block])
             for at, (path, covered) in enumerate(zip(self.paths, self.covered, strict=True)):
                 rows[block, :, at] = path.rows_at(
@@ -68,7 +69,7 @@ class Path:
     def rows_at(self, compact: Floats, levels: Floats) -> Integers:
         """For each point of `Weighting.compact`, the rows at its `levels`, not calibrated."""
         masses, places = self._masses(compact), np.clip(levels, 1e-9, 1 - 1e-9)
-        for some in blocks_of(len(masses), CACHED_SUMS // len(self.edges)):
+        for some in spans(len(masses), CACHED_SUMS // len(self.edges)):
             shares = self._distributions(masses[some])
             # Each point's function starts where the last one ended, so that one search does all.
             starts = np.arange(len(shares))[:, None]
@@ -87,7 +88,7 @@ class Path:
         masses, rows = self._masses(compact), np.arange(count)
         masses[rows, cells] -= own
         masses /= np.maximum(1 - own, 1e-9)[:, None]
-        parts = blocks_of(count, CACHED_SUMS // len(self.edges))
+        parts = spans(count, CACHED_SUMS // len(self.edges))
         shares = np.concatenate([self._distributions(masses[some]) for some in parts])
         low, high = shares[rows, cells], shares[rows, cells + 1]
         # A row is spread evenly over its cell, which is what ties need.

@@ -12,11 +12,6 @@ from mercer.learn.scaling import target_units
 BLOCK_POINTS = 1024
 
 
-def blocks_of(count: int, size: int) -> list[slice]:
-    """Slices that cut `count` rows into blocks of `size`."""
-    return [slice(start, start + size) for start in range(0, count, size)]
-
-
 @dataclass(frozen=True, eq=False)
 class Weighting:
     """β(x) on the rows `x`, from a fit to them that has no intercept and kept its factors."""

@@ -261,18 +261,21 @@ def open_file(path: Path) -> Part:
         return reader(path)
 
 
-def match_by_position(sources: Sequence[Source]) -> list[Source]:
-    """Give each source that has no column names of its own those of another."""
+def match_columns(sources: Sequence[Source]) -> list[Source]:
+    """Give a column one key in all sources. One with no names of its own takes another's."""
     model = min(sources, key=lambda source: source.parts[0].positional)
+    # Names that any source tells apart by case are told apart in all.
+    twins = {column_key(key) for one in sources for key in one.names if key != column_key(key)}
 
     def renamed(source: Source) -> Source:
-        if not source.parts[0].positional or source.names.keys() == model.names.keys():
-            return source
-        if len(source.names) != len(model.names):
+        names = (model if source.parts[0].positional else source).names
+        if len(names) != len(source.names):
             widths = " and ".join(f"{one.name} has {len(one.names)}" for one in sources)
             raise ValueError(f"columns without names are matched by position, but {widths}")
-        aliases = dict(zip(model.names, source.names, strict=True))
-        return replace(source, names=model.names, aliases=aliases)
+        if names.keys() == source.names.keys():
+            names = source.names
+        names = {name if key in twins else key: name for key, name in names.items()}
+        return replace(source, names=names, aliases=dict(zip(names, source.names, strict=True)))
 
     return list(map(renamed, sources))
 

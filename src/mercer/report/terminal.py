@@ -49,7 +49,9 @@ class _Report:
         rows = []
         for letter, side in wording.sides(self.result):
             size = f"  {wording.size(self.result, side)}", "dim"
-            rows.append([(letter, SIDE_STYLES[letter]), self._text(wording.title(side), size)])
+            rows.append(
+                [(letter, SIDE_STYLES[letter]), self._text(wording.title(letter, side), size)]
+            )
         yield self._grid(rows, stacks=False)
 
     def verdict(self) -> Iterator[RenderableType]:

@@ -14,7 +14,7 @@ MOST_NAMES = 12
 MOST_NOTES = 20
 LONGEST_NAME = 60
 WIDE_INTERVAL = 0.35  # of an AUC: most of the way from 0.5 to 1
-UNNAMED = {"a": "the first input", "b": "the second input"}
+UNNAMED = {"A": "the first input", "B": "the second input"}
 HEADLINES = {
     "different": "They differ",
     "no difference found": "No difference found",
@@ -45,9 +45,9 @@ def sides(result: Comparison) -> list[tuple[str, Side]]:
     return [("A", result.a), ("B", result.b)]
 
 
-def title(side: Side, most: int = 200) -> str:
+def title(letter: str, side: Side, most: int = 200) -> str:
     """What to call a side. An array or a frame has only its argument's name."""
-    return UNNAMED.get(side.name, shortened(side.name, most))
+    return UNNAMED[letter] if side.name == letter.lower() else shortened(side.name, most)
 
 
 def pvalue(value: float) -> str:
@@ -137,9 +137,10 @@ def columns(result: Comparison) -> tuple[str, str | None] | None:
 def gate_reasons(gate: Gate) -> Iterator[str]:
     """Why each of a gate's checks failed, or was not judged."""
     result = gate.comparison
-    for side in result.a, result.b:
+    for letter, side in sides(result):
         if side.only_here:
-            yield f"only {title(side)} has {_listed(side.only_here)}: ignore it to let it pass"
+            which, columns = title(letter, side), _listed(side.only_here)
+            yield f"only {which} has {columns}: ignore it to let it pass"
     if gate.checks.get("fail_on_difference") == "failed":
         yield f"p = {result.pvalue:.3g} is at most {result.alpha:g}"
     if gate.checks.get("max_auc") == "failed":

@@ -36,8 +36,7 @@ def random_subsets(
         keys = generator.random(part.shape)
         np.less_equal(keys, np.partition(keys, size - 1, axis=1)[:, size - 1 : size], out=part)
 
-    for _ in run(draw, list(zip(starts, rng.integers(1 << 63, size=len(starts)), strict=True))):
-        pass
+    list(run(draw, list(zip(starts, rng.integers(1 << 63, size=len(starts)), strict=True))))
     return subsets
 
 

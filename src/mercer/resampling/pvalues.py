@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mercer.inputs import Floats
-from mercer.runtime.threads import run
+from mercer.runtime.threads import run, spans
 
 # Statistics come from float32 sums, and are of order 1 under the null. Closer than this is a tie.
 ROUNDING = 2e-5
@@ -19,7 +19,7 @@ BLOCK_CELLS = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Related views, which share `weight` however many they are. Large statistics are evidence."""
+    """Related statistics, which share `weight` however many they are. Large ones are evidence."""
 
     names: Sequence[str]
     statistics: Floats
@@ -51,10 +51,8 @@ def minus_log_p(statistics: Floats) -> Floats:
     along an exponential tail, through the median and the second largest value.
     """
     step = max(1, BLOCK_CELLS // statistics.shape[1])
-    blocks = [statistics[start : start + step] for start in range(0, len(statistics), step)]
-    return (
-        np.vstack(list(run(_minus_log_p, blocks))) if len(blocks) > 1 else _minus_log_p(statistics)
-    )
+    blocks = [statistics[span] for span in spans(len(statistics), step)]
+    return np.vstack(list(run(_minus_log_p, blocks, cost=statistics.size)))
 
 
 def _minus_log_p(statistics: Floats) -> Floats:

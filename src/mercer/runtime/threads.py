@@ -5,9 +5,9 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -44,13 +44,18 @@ def batch_rows(width: int) -> int:
     return max(64, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
 
 
+def spans(stop: int, step: int, start: int = 0) -> list[slice]:
+    """Slices of `step` rows that cover those from `start` up to `stop`."""
+    return [slice(top, min(top + step, stop)) for top in range(start, stop, step)]
+
+
 def run(
     function: Callable[[T], R],
     tasks: Iterable[T],
     *,
     total: int | None = None,
     cost: float | None = None,
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """`function` of each task, in order, so that sums do not depend on the number of threads.
 
     `total` counts the tasks for the progress bar. Work that may be small states its `cost`: about
@@ -62,8 +67,10 @@ def run(
     warm_up_allocator()
     total = len(tasks) if isinstance(tasks, Sized) else total
     if _is_worker() or (cost is not None and (cost < THREADED_COST or total == 1)):
-        return map(function, tasks)
-    return with_progress(_run(function, iter(tasks)), total)
+        yield from map(function, tasks)
+        return
+    with closing(_run(function, iter(tasks))) as results:
+        yield from with_progress(results, total)
 
 
 def thread_count() -> int:
@@ -113,7 +120,7 @@ def one_thread() -> Iterator[None]:
         _this_thread.is_worker = was_worker
 
 
-def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
+def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Generator[R, None, None]:
     threads = thread_count()
     first = list(islice(tasks, 2))
     with single_blas_thread():

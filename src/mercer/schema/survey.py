@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mercer.inputs import EXACT, LARGEST, Floats, Integers
 from mercer.readers.arrow import Array, from_numpy, has_longer_integers, is_text, long_integers
-from mercer.readers.cells import QUANTITIES, Meaning, date_order, read_cell
+from mercer.readers.cells import QUANTITIES, Meaning, date_order, level_key, read_cell
 from mercer.readers.parse import distinct_labels, find_patterns, typed_values
 from mercer.readers.source import Source
 from mercer.runtime.threads import run
@@ -148,6 +148,8 @@ class Survey(NamedTuple):
     tallies: dict[str, Tally]
     lengths: list[int]
     notes: list[str]
+    blanks: set[str]
+    """The words that some file uses for a blank number."""
 
 
 def survey(
@@ -171,7 +173,12 @@ def survey(
                 known[key].add(summary)
     read = partial(_survey_one, [key for key in keys if key not in known], as_text)
     surveys = [source.reduce(read, _merged) for source in sources]
-    known |= _merged(surveys).tallies
+    pooled = _merged(surveys)
+    # Were such a word blank in one table and a level in another, equal tables would differ.
+    blanks = set(map(level_key, pooled.blanks))
+    for tally in pooled.tallies.values() if blanks else ():
+        tally.words = Counter({w: n for w, n in tally.words.items() if level_key(w) not in blanks})
+    known |= pooled.tallies
     return {key: known[key] for key in keys}, surveys
 
 
@@ -183,14 +190,16 @@ def _survey_one(keys: list[str], as_text: bool, source: Source) -> Survey:
             count += len(rows)
             tasks = [(tallies[key], columns[key]) for key in keys]
             list(run(lambda task: Tally.add(*task), tasks, cost=CELL_COST * len(rows)))
-    return Survey(tallies, [count], [note for part in source.parts for note in part.notes])
+    blanks = {word for part in source.parts if keys for word in part.spelling.blanks}
+    return Survey(tallies, [count], [note for part in source.parts for note in part.notes], blanks)
 
 
 def _merged(surveys: Iterable[Survey]) -> Survey:
-    whole = Survey({}, [], [])
-    for tallies, lengths, notes in surveys:
+    whole = Survey({}, [], [], set())
+    for tallies, lengths, notes, blanks in surveys:
         for key, tally in tallies.items():
             whole.tallies.setdefault(key, Tally(tally.as_text)).merge(tally)
         whole.lengths.extend(lengths)
         whole.notes.extend(notes)
+        whole.blanks.update(blanks)
     return whole

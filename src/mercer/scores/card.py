@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer.features import Model, load_matching
-from mercer.features.files import common_model
+from mercer.features.files import Model, common_model
+from mercer.features.loading import load_matching
 from mercer.inference.relative import RelativeResult, relative_test
 from mercer.inputs import as_rows, check_same_width
 from mercer.scores.fid import can_extrapolate, fid, random_halves

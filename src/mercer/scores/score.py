@@ -98,7 +98,7 @@ def is_statistics_file(path: Location) -> bool:
 def _open(data: object, name: str) -> object:
     if not isinstance(data, str | os.PathLike):
         return data
-    path = Path(data)
+    path = Path(data).expanduser()
     if path.suffix.lower() == ".npy":
         return read_features(path)
     if is_statistics_file(path):

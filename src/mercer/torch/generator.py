@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -116,10 +117,11 @@ class MMDGenerator:
             seed = stored["run"]["seed"]
         home = data.device if isinstance(data, Tensor) else None
         trainer = self._trainer(layout, rows, home, seed)
-        digest = hashlib.sha256(np.ascontiguousarray(rows.numpy()).data).hexdigest()
-        run = trainer.settings() | {"data": digest}
-        if stored:
-            if changed := [name for name in run if run[name] != stored["run"].get(name)]:
+        fixed = () if self.adversarial else trainer.features.state_dict().values()
+        weights = (one.cpu().double() for one in fixed if isinstance(one, Tensor))
+        run = trainer.settings() | {"data": _digest([rows]), "features": _digest(weights)}
+        if stored:  # before format 3, the features were not recorded
+            if changed := [name for name in run if run[name] != stored["run"].get(name, run[name])]:
                 raise CheckpointMismatchError(
                     f"{checkpoint} is from a run with other {' and '.join(changed)}; "
                     "delete it, or choose another name"
@@ -253,6 +255,13 @@ class MMDGenerator:
             learning_rate=float(self.learning_rate or (5e-3 if is_plain else 1e-3)),
             seed=seed,
         )
+
+
+def _digest(tensors: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for one in tensors:
+        digest.update(np.ascontiguousarray(one.numpy()).data)
+    return digest.hexdigest()
 
 
 def _open_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any] | None:

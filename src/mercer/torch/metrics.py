@@ -52,7 +52,7 @@ class FeatureMetric(Metric):
         """Take in a batch with one row of features for each item."""
         rows = as_rows(features, "features", minimum=0)
         for earlier in self.real_features[:1] + self.fake_features[:1]:
-            check_same_width({"features": rows, "an earlier batch": earlier[:0].cpu().numpy()})
+            check_same_width({"features": rows, "an earlier batch": earlier})
         # A copy, as a loop may write its next batch into the same memory.
         batch = torch.tensor(rows, device=self.device)
         (self.real_features if real else self.fake_features).append(batch)

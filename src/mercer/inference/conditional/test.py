@@ -16,7 +16,7 @@ from mercer.inference.variables import open_variables, varying
 from mercer.inference.weights import BY_ROUGHNESS
 from mercer.inputs import Floats, Seed, TableLike, as_generator
 from mercer.resampling.pvalues import gamma_tail, simes
-from mercer.runtime.threads import run, single_blas_thread
+from mercer.runtime.threads import run, single_blas_thread, spans
 
 FEWEST_ROWS = 10
 BLOCK_ROWS = 8192
@@ -77,8 +77,7 @@ def conditional_pvalue(x: ResidualFeatures, y: ResidualFeatures, weight_function
     inflation = np.sqrt(np.outer(x.inflation, y.inflation)).ravel()
     inflation = np.append(inflation, np.full(extra, inflation[0]))
     means, covariance = np.zeros(len(views)), np.zeros((len(views), len(views)))
-    for start in range(0, n, BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
+    for rows in spans(n, BLOCK_ROWS):
         left, right = x.features[rows], y.features[rows]
         products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
         products = np.hstack([products, products[:, :1] * weight_functions[rows]])
