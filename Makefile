@@ -29,6 +29,5 @@ docs: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet "pip>=25.1"
 	.venv/bin/pip install --quiet --editable ".[torch,features,dask]" --group test --group lint --group docs
 	@touch $@

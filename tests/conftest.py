@@ -1,3 +1,4 @@
+import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,9 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
     patch.setenv("MERCER_CACHE_DIR", folder.name)
+    # Hugging Face's client overflows on a timeout of years, which some mirrors ask for.
+    if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+        patch.setenv("HF_HUB_ETAG_TIMEOUT", "86400")
     if hasattr(config, "cache"):
         with suppress(OSError):
             Path(folder.name, "compiled").symlink_to(config.cache.mkdir("compiled"))

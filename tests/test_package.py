@@ -31,6 +31,11 @@ def test_starting_and_small_inputs_load_no_heavy_library(code):
     assert not modules_after(code) & HEAVY
 
 
+def test_help_needs_no_extra():
+    code = "import mercer, pydoc; [pydoc.render_doc(getattr(mercer, n)) for n in mercer.__all__]"
+    assert not modules_after(code) & {"torch", "dask"}
+
+
 def test_imports_and_calls_leave_the_process_as_it_was(tmp_path):
     script = Path(__file__).with_name("global_state.py")
     environment = os.environ | {"OMP_NUM_THREADS": "2"}

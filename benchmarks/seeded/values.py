@@ -125,5 +125,5 @@ def _agree(old, new):
         # A number that is written out in full, as in JSON or a kernel's repr, may round otherwise.
         one, other = LONG_DECIMAL.split(old), LONG_DECIMAL.split(new)
         numbers = (map(float, parts[1::2]) for parts in (one, other))
-        return one[::2] == other[::2] and all(map(_agree, *numbers))
+        return one[::2] == other[::2] and all(map(_agree, *numbers, strict=True))
     return old == new

@@ -82,9 +82,15 @@ def relative(repetitions):
         "level: the same, 300 features": lambda: [normal(0, 100, 300) for _ in range(3)],
         "level: a and b equally shifted": lambda: [normal(shift, 100) for shift in (0, 1, 1)],
         "level: shifted opposite ways": lambda: [normal(shift, 100) for shift in (0, 1, -1)],
-        "level: the same, 200, 10 and 200 rows": lambda: [*map(normal, (0, 1, -1), (200, 10, 200))],
-        "level: the same, 200, 200 and 10 rows": lambda: [*map(normal, (0, 1, -1), (200, 200, 10))],
-        "level: the same, 20, 100 and 100 rows": lambda: [*map(normal, (0, 1, -1), (20, 100, 100))],
+        "level: the same, 200, 10 and 200 rows": lambda: [
+            *map(normal, (0, 1, -1), (200, 10, 200), strict=True)
+        ],
+        "level: the same, 200, 200 and 10 rows": lambda: [
+            *map(normal, (0, 1, -1), (200, 200, 10), strict=True)
+        ],
+        "level: the same, 20, 100 and 100 rows": lambda: [
+            *map(normal, (0, 1, -1), (20, 100, 100), strict=True)
+        ],
         "level: the same, 8 rows": lambda: [normal(shift, 8) for shift in (0, 2, -2)],
         "level: MNIST, both lack the digit 1, 100 rows": lambda: [
             mnist(100),

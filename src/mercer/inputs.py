@@ -6,13 +6,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import import_module
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy import narwhals
+lazy from narwhals import dependencies as nw
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+type Floats = NDArray[np.floating[Any]]
+type Integers = NDArray[np.integer[Any]]
 
 
 class Frame(Protocol):
@@ -22,14 +24,14 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-Numbers: TypeAlias = ArrayLike | Frame
+type Numbers = ArrayLike | Frame
 """Rows of numbers: an array, a tensor, nested lists, or a table whose columns are numeric."""
-TableLike: TypeAlias = Numbers | os.PathLike[str] | Mapping[Any, Any] | Sequence[Any]
+type TableLike = Numbers | os.PathLike[str] | Mapping[Any, Any] | Sequence[Any]
 """Also a mixed table: a frame, a dict of columns, a list of records, or the path of its files."""
-Labels: TypeAlias = ArrayLike | Frame | Sequence[Any]
+type Labels = ArrayLike | Frame | Sequence[Any]
 """A label for each row, or the name of the column that holds them."""
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
-Names: TypeAlias = tuple[str, ...] | None
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
+type Names = tuple[str, ...] | None
 
 # Squares of larger numbers, summed over columns, overflow float64.
 LARGEST = 1e150
@@ -241,8 +243,6 @@ def _frame_kind(data: object) -> Literal["table", "lazy", "series"] | None:
         return "table"
     if _is_instance(data, "pyarrow", "Array", "ChunkedArray"):
         return "series"
-    from narwhals import dependencies as nw
-
     if nw.is_into_dataframe(data):
         return "table"
     if nw.is_into_series(data) or nw.is_pandas_like_index(data):
@@ -289,8 +289,6 @@ def column_key(name: object) -> str:
 
 
 def _table_to_array(table: Any, name: str, columns: Names) -> NDArray[Any]:
-    import narwhals
-
     table = narwhals.to_native(table, pass_through=True)
     if _is_instance(table, "pyarrow", "RecordBatch") or _is_query(table):
         table = import_module("pyarrow").table(table)

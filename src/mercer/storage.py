@@ -98,7 +98,7 @@ def same_record(first: object, second: object) -> bool:
     left: list[Any] = []
     right: list[Any] = []
     are_alike = _pack(first, left) == _pack(second, right)
-    return are_alike and all(map(partial(np.array_equal, equal_nan=True), left, right))
+    return are_alike and all(map(partial(np.array_equal, equal_nan=True), left, right, strict=True))
 
 
 def map_arrays(function: Callable[[Any], Any], record: Any) -> Any:

@@ -94,7 +94,7 @@ def test_misuse_gets_one_message_and_harms_no_file(run, line, message):
 
 def test_a_page_that_fails_leaves_the_old_one(run, monkeypatch):
     Path("page.html").write_text("old")
-    monkeypatch.setattr("mercer.report.page.as_page", lambda result: "new \udc80")
+    monkeypatch.setattr("mercer.comparison.result.as_page", lambda result: "new \udc80")
     assert run("a.csv moved.csv --html page.html")[0] == 2
     assert Path("page.html").read_text() == "old"
 

@@ -43,5 +43,5 @@ def embedded(monkeypatch):
         return ModelFiles(Model(name, kind, name.encode().hex()), None)
 
     monkeypatch.setattr(loading, "find_model", find_model)
-    monkeypatch.setattr(loading, "_load_encoder", lambda files: MeanColour())
+    monkeypatch.setattr(loading, "load_encoder", lambda files: MeanColour())
     return names

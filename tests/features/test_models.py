@@ -5,7 +5,6 @@ import json
 import shutil
 from fnmatch import fnmatch
 
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -143,7 +142,7 @@ def test_every_module_is_downloaded(save, bert, texts, tmp_path, monkeypatch, ro
     if routed:
         modules = [Router.for_query_document([Transformer(bert), Pooling(16)], modules)]
     folder = save(modules=modules, changes={OVERALL: PROMPT})
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr("mercer.features.models.snapshot_download", download)
     features = load_features(texts, model="someone/model")
     np.testing.assert_allclose(features, encoded(folder), atol=1e-5)
     assert features.model == find_model(str(folder), "text", None).model

@@ -46,7 +46,8 @@ def test_ordered_integers_keep_the_power_of_numbers(rng):
     days, (first, second) = rng.integers(200, size=(8, 300)), rng.normal(size=(2, 8, 300))
     x, y = days / 50 + first, days / 50 + second + 0.4 * first
     tied, apart = (
-        np.log(list(map(pvalue, x, y, z))).mean() for z in (days, days + rng.random(days.shape))
+        np.log(list(map(pvalue, x, y, z, strict=True))).mean()
+        for z in (days, days + rng.random(days.shape))
     )
     assert tied < 0.8 * apart
 

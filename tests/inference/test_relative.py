@@ -39,7 +39,9 @@ def test_level_holds_between_equally_good_generators(rng, shifts, counts):
 
 def test_standard_error_allows_for_the_shared_reference(rng):
     # A small reference makes both MMDs noisy, and alike.
-    draws = ([*map(rng.normal, (0, 1, 1.2), (1, 1, 1), (20, 150, 150))] for _ in range(300))
+    draws = (
+        [*map(rng.normal, (0, 1, 1.2), (1, 1, 1), (20, 150, 150), strict=True)] for _ in range(300)
+    )
     results = [relative_test(*samples, kernel=Gaussian(1)) for samples in draws]
     typical = np.mean([result.standard_error for result in results])
     assert typical == pytest.approx(np.std([result.statistic for result in results]), rel=0.15)

@@ -9,12 +9,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mercer.cli.features import add_model_options, model_options, print_notes
-
-if TYPE_CHECKING:
-    from mercer.data.sample import Dataset
+lazy from mercer.comparison.compare import check_options, compare_data, open_inputs
+lazy from mercer.comparison.result import as_auc_limit
+lazy from mercer.data.open import open_data
+lazy from mercer.data.sample import Dataset
+lazy from mercer.features.sources import is_feature_source
+lazy from mercer.readers.paths import SharedPath
+lazy from mercer.report.terminal import as_text
+lazy from mercer.runtime.cluster import connected
+lazy from mercer.storage import replacing
 
 EXIT_STATUS = {"passed": 0, "failed": 1, "not judged": 2}
 
@@ -55,10 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.comparison.compare import check_options, compare_data
-    from mercer.comparison.result import as_auc_limit
-    from mercer.storage import replacing
-
     alpha = check_options(arguments.alpha, arguments.n_resamples)
     if arguments.max_auc is not None:
         as_auc_limit(arguments.max_auc, "--max-auc")
@@ -72,8 +73,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(result.to_json())
     else:
-        from mercer.report.terminal import as_text
-
         print(as_text(result, sys.stdout))
     sys.stdout.flush()
     print_notes([f"wrote {arguments.html}"] * bool(arguments.html))
@@ -84,10 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     return EXIT_STATUS[gate.status]
 
 
-def _open(arguments: argparse.Namespace) -> "Dataset":
-    from mercer.comparison.compare import open_inputs
-    from mercer.data.open import open_data
-
+def _open(arguments: argparse.Namespace) -> Dataset:
     if (arguments.b is None) == (arguments.split_by is None):
         raise ValueError("give two inputs, or one with --split-by COLUMN")
     if arguments.values and arguments.split_by is None:
@@ -105,10 +101,6 @@ def _open(arguments: argparse.Namespace) -> "Dataset":
 @contextmanager
 def _on_cluster(arguments: argparse.Namespace) -> Iterator[None]:
     """Connect to the scheduler, and mark the inputs as the workers' to read."""
-    from mercer.features.sources import is_feature_source
-    from mercer.readers.paths import SharedPath
-    from mercer.runtime.cluster import connected
-
     arguments.a, arguments.b = (one and SharedPath(one) for one in (arguments.a, arguments.b))
     if arguments.model or any(map(is_feature_source, filter(None, [arguments.a, arguments.b]))):
         raise ValueError("--scheduler takes tables and arrays; compare images or texts without it")

@@ -8,6 +8,9 @@ import argparse
 import sys
 
 from mercer.cli.features import print_notes
+lazy from mercer.inference.ranking import dependence
+lazy from mercer.inputs import check_count
+lazy from mercer.report.ranking import as_json, as_text, notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.inference.ranking import dependence
-    from mercer.inputs import check_count
-    from mercer.report.ranking import as_json, as_text, notes
-
     check_count(arguments.top, "--top")
     options = {name: getattr(arguments, name) for name in ("target", "given", "ignore", "include")}
     result = dependence(arguments.table, rng=arguments.seed, **options)

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from mercer.report.text import printable
+lazy from mercer.features.loading import load_features
+lazy from mercer.report.scores import notes_on_saving
+lazy from mercer.scores.score import save_sample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +56,6 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.features.loading import load_features
-    from mercer.report.scores import notes_on_saving
-    from mercer.scores.score import save_sample
-
     output = _output(arguments)
     features = load_features(arguments.input, **model_options(arguments))
     save_sample(features, output)

@@ -9,6 +9,12 @@ import sys
 from pathlib import Path
 
 from mercer.cli.features import print_notes
+lazy from mercer.comparison.synthetic import synthesize
+lazy from mercer.data.write import check_destination
+lazy from mercer.inputs import check_count
+lazy from mercer.readers.paths import find_files, is_array_file
+lazy from mercer.report import synthetic as report
+lazy from mercer.torch.generator import MOST_ROWS
 
 OUTPUT = "synthetic.csv"
 
@@ -29,11 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.comparison.synthetic import synthesize
-    from mercer.inputs import check_count
-    from mercer.report import synthetic as report
-    from mercer.torch.generator import MOST_ROWS
-
     output = _destination(arguments.output, arguments.table, arguments.checkpoint)
     if arguments.rows is not None:
         check_count(arguments.rows, "-n", maximum=MOST_ROWS)
@@ -56,9 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _destination(output: str | None, table: str, checkpoint: str | None) -> Path:
     """Where to write. Refuses, before the long work starts, what would fail or destroy data."""
-    from mercer.data.write import check_destination
-    from mercer.readers.paths import find_files, is_array_file
-
     path = check_destination(output or OUTPUT)
     if is_array_file(table):
         raise ValueError(f"{table} is an array; give a table, or use mercer.torch.MMDGenerator")

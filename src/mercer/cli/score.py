@@ -7,6 +7,8 @@ import argparse
 import json
 
 from mercer.cli.features import add_model_options, model_options, print_notes
+lazy from mercer.report.scores import as_json, as_text, notes_on
+lazy from mercer.scores.card import scorecard
 
 NAMES = ("fid", "kid", "cmmd")
 
@@ -27,9 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mercer.report.scores import as_json, as_text, notes_on
-    from mercer.scores.card import scorecard
-
     paths = [arguments.real, arguments.a, *filter(None, [arguments.b])]
     card = scorecard(paths, arguments.only or NAMES, arguments.seed, **model_options(arguments))
     print_notes(notes_on(card))

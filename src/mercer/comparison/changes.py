@@ -125,7 +125,8 @@ def _location(column: Column, x: Floats, y: Floats) -> Finding:
 
 def _mean(column: Column, x: Floats, y: Floats) -> Finding:
     z = abs(_mean_z(x, y))
-    return findings.LocationChange(z, column, "mean", (x.mean(), y.mean()), min(x.std(), y.std()))
+    means = float(x.mean()), float(y.mean())
+    return findings.LocationChange(z, column, "mean", means, float(min(x.std(), y.std())))
 
 
 def _spread(column: Column, x: Floats, y: Floats) -> Finding:
@@ -134,7 +135,7 @@ def _spread(column: Column, x: Floats, y: Floats) -> Finding:
     limit = 3 * max(iqrs) or np.inf
     distances = [np.minimum(np.abs(side - _median(side)), limit) for side in (x, y)]
     z, robust_gap = abs(_mean_z(*distances)), distances[1].mean() - distances[0].mean()
-    before, after = (side.std(ddof=len(side) > 1) for side in (x, y))
+    before, after = (float(side.std(ddof=len(side) > 1)) for side in (x, y))
     misleads = (after - before) * robust_gap < robust_gap**2 / 2 or max(before, after) > limit
     if misleads and (iqrs[1] - iqrs[0]) * robust_gap > 0:
         return findings.SpreadChange(z, column, "interquartile range", iqrs)
@@ -262,7 +263,7 @@ def _unseen_levels_z(own: Integers, other: Integers) -> float:
     """Whether more rows have levels that the other side lacks than rare levels would explain."""
     # By chance, their share is about that of the other side's levels seen once (Good–Turing).
     by_chance = np.minimum(np.count_nonzero(other == 1) * 3 // 2, other.sum())
-    return float(_proportion_z(by_chance, other.sum(), own[other == 0].sum(), own.sum()))
+    return float(_proportion_z(by_chance, int(other.sum()), own[other == 0].sum(), int(own.sum())))
 
 
 def _bonferroni(z: Floats, tests: int) -> Floats:

@@ -50,7 +50,7 @@ def _on_both_sides(sizes: Integers, n: int, m: int) -> Floats:
     chances = np.ones(len(sizes))
     for side in n, m:
         # Past this many copies, the chance that all fall on this side is below e⁻⁴⁰.
-        taken = np.arange(min(sizes.max(), int(40 / np.log1p((n + m - side) / side)) + 1))
+        taken = np.arange(min(int(sizes.max()), int(40 / np.log1p((n + m - side) / side)) + 1))
         together = np.cumprod(np.maximum(side - taken, 0) / (n + m - taken))
         chances -= together[np.minimum(sizes, len(together)) - 1]
     return np.clip(chances, 0, 1)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from mercer.schema.schema import Column
+lazy from mercer.report.findings import describe
 
 Aspect = Literal["location", "spread", "shape", "unit", "rounding", "value", "levels", "blanks"]
 Both = tuple[float, float]
@@ -17,8 +18,6 @@ Both = tuple[float, float]
 
 def in_words(part: object) -> str:
     """The text that report/ gives a finding, or another part of a result."""
-    from mercer.report.findings import describe
-
     return describe(part)
 
 
@@ -55,7 +54,7 @@ class Finding:
     """It is about what another finding leaves unexplained, and so never comes first."""
 
     @property
-    def change(self) -> "Change":
+    def change(self) -> Change:
         return Change(self.aspect, self)
 
 

@@ -1,14 +1,18 @@
 """What `compare` returns. JSON has the fields that a repr shows."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+lazy from matplotlib.figure import Figure
 
 from mercer.comparison.findings import Both, Change, Value, derived, in_words
 from mercer.inputs import Floats, as_number
 from mercer.schema.schema import Kind, SetAside
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from mercer.report.page import as_fragment, as_page
+lazy from mercer.report.plots import plot_comparison
+lazy from mercer.report.record import as_json
+lazy from mercer.report.terminal import as_text
+lazy from mercer.report.wording import gate_reasons
 
 Verdict = Literal["different", "no difference found", "too little data"]
 Status = Literal["passed", "failed", "not judged"]
@@ -161,7 +165,7 @@ class Gate:
 
     checks: dict[str, Status]
     max_auc: float | None
-    comparison: "Comparison" = field(repr=False)
+    comparison: Comparison = field(repr=False)
 
     @property
     def status(self) -> Status:
@@ -176,8 +180,6 @@ class Gate:
     @property
     def reasons(self) -> tuple[str, ...]:
         """A sentence for each check that did not pass."""
-        from mercer.report.wording import gate_reasons
-
         return tuple(gate_reasons(self))
 
     def __bool__(self) -> bool:
@@ -272,30 +274,20 @@ class Comparison:
 
     def to_json(self) -> str:
         """The facts as JSON, with a `format_version`."""
-        from mercer.report.record import as_json
-
         return as_json(self)
 
     def to_html(self) -> str:
         """The report as one self-contained page."""
-        from mercer.report.page import as_page
-
         return as_page(self)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the leading columns' two distributions, and the map of the rows."""
-        from mercer.report.plots import plot_comparison
-
         return plot_comparison(self)
 
     def _repr_html_(self) -> str:
-        from mercer.report.page import as_fragment
-
         return as_fragment(self)
 
     def __str__(self) -> str:
-        from mercer.report.terminal import as_text
-
         return as_text(self)
 
     def __repr__(self) -> str:

@@ -23,7 +23,7 @@ class Conversion(NamedTuple):
     factor: float
     offset: float = 0.0
 
-    def inverse(self) -> "Conversion":
+    def inverse(self) -> Conversion:
         return Conversion(self.target, self.source, 1 / self.factor, -self.offset / self.factor)
 
 

@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,9 @@ from mercer.readers.paths import is_path, load_array
 from mercer.readers.selection import Selection, find_keys
 from mercer.runtime.threads import BATCH_CELLS, batch_rows, run, spans
 from mercer.schema.schema import Column, Schema
-
-T = TypeVar("T")
+lazy from mercer.engine.torch import devices
+lazy from mercer.engine.torch.devices import without_autocast
+lazy from mercer.engine.torch.inputs import as_tensors, refuse_non_finite
 
 ROWS_PER_TAKE = 1 << 10
 
@@ -42,7 +43,7 @@ class ArraySample(Sample):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         def apply(span: slice) -> T:
             groups = None if self.groups is None else self.groups[span]
             return function(Batch(span.start, self._floats(span), groups))
@@ -94,9 +95,7 @@ class TensorSample(Sample):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
-        from mercer.engine.torch.devices import without_autocast
-
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         for span in spans(len(self), batch_rows(self.rows.shape[1])):
             groups = None if self.groups is None else self.groups[span]
             with without_autocast(self.rows):
@@ -104,8 +103,6 @@ class TensorSample(Sample):
             yield result
 
     def take(self, positions: Integers) -> Floats:
-        from mercer.engine.torch import devices
-
         return devices.to_host(self.rows[positions])
 
 
@@ -136,8 +133,6 @@ def open_arrays(inputs: Sequence[tuple[str, Any]], selection: Selection) -> Data
 
 def open_tensors(inputs: Sequence[tuple[str, Any]]) -> Dataset:
     """Named tensors, left on their device."""
-    from mercer.engine.torch.inputs import as_tensors, refuse_non_finite
-
     tensors = dict(zip(dict(inputs), as_tensors(**dict(inputs)), strict=True))
     check_same_width(tensors)
     refuse_non_finite(**{name: rows for name, rows in tensors.items() if not rows.isfinite().all()})

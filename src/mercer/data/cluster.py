@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +32,6 @@ from mercer.readers.source import (
 )
 from mercer.runtime.cluster import joined, map_on_workers, reduce_on_workers
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
 class ClusterSample(Sample):
@@ -51,7 +49,7 @@ class ClusterSample(Sample):
     def __len__(self) -> int:
         return sum(self.lengths)
 
-    def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
+    def reduce[T](self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
         opener, labels = self.opener, self.groups
 
         def on_worker(groups: Integers | None, start: int, *rest: Any) -> T:
@@ -69,7 +67,7 @@ class ClusterSample(Sample):
         ]
         return reduce_on_workers(on_worker, tasks, combine)
 
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         results: list[T] = self.reduce(lambda batch: [function(batch)], joined)
         return iter(results)
 
@@ -91,7 +89,7 @@ class ClusterSample(Sample):
         each = zip(accumulate(self.lengths, initial=0), self.lengths, self.shards, strict=False)
         return [(start, length, *shard) for start, length, shard in each]
 
-    def _at(
+    def _at[T](
         self, function: Callable[[Any, Integers], T], positions: Integers, *, every: bool = False
     ) -> list[T]:
         """`function(sample, its positions)` for the first shard, and each other that has any."""
@@ -110,7 +108,7 @@ def open_on_workers(
 ) -> Dataset:
     """`open_arrays` or `open_tables`, where Dask's collections and shared paths stay remote."""
     if are_arrays and (empty := open_arrays([_stand_in(*one) for one in inputs], selection)):
-        samples = map(_remote_array, empty.samples, (data for _, data in inputs))
+        samples = map(_remote_array, empty.samples, (data for _, data in inputs), strict=True)
         return replace(empty, samples=tuple(samples))
     tables = open_tables([_open_shards(data, name) for name, data in inputs], selection)
     return replace(tables, samples=tuple(map(_remote_table, tables.samples)))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ from mercer.schema.rules import Rule
 FORMAT_VERSION = 1
 STAND_IN = "synthetic-"
 
-Label: TypeAlias = str | float | None
+type Label = str | float | None
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Form:
         kinds = self._empty().schema.types if self.empty else []
         return [getattr(kind, "tz", None) for kind in kinds]
 
-    def with_stand_ins(self, at: int, hidden: Floats, *, fresh: bool) -> "Form":
+    def with_stand_ins(self, at: int, hidden: Floats, *, fresh: bool) -> Form:
         """This form with no trace of a column's `hidden` levels or numbers.
 
         Numbers are then given as their ranks, which count from `number_origin`.
@@ -121,7 +121,7 @@ class Form:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
-    def from_json(cls, text: str) -> "Form":
+    def from_json(cls, text: str) -> Form:
         stored = json.loads(text)
         if (version := stored.pop("format_version", None)) != FORMAT_VERSION:
             raise ValueError(f"the stored columns have format {version}, not {FORMAT_VERSION}")

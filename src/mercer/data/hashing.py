@@ -3,14 +3,12 @@
 Saved generators hold these hashes, so they must not change.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
 
-Hashes: TypeAlias = NDArray[np.uint64]
+type Hashes = NDArray[np.uint64]
 
 # Any large odd number spreads a word's low bits upwards. This one is 2⁶⁴ over the golden ratio.
 SPREAD = np.uint64(0x9E3779B97F4A7C15)

@@ -6,9 +6,11 @@ Importing this module does not import Dask.
 # mypy: allow-untyped-calls
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from dask.array import from_array
+lazy from dask.dataframe.dispatch import make_meta, meta_nonempty
 
 from mercer.inputs import (
     Floats,
@@ -27,9 +29,7 @@ from mercer.inputs import (
 )
 from mercer.runtime.cluster import reduce_on_workers, total
 
-T = TypeVar("T")
-
-Lazy: TypeAlias = Any
+type Lazy = Any
 """A Dask array, cut into blocks of whole rows, whose lengths are known."""
 
 BLOCK_CELLS = 1 << 23
@@ -43,8 +43,6 @@ def stand_in(data: Any) -> Any:
     if not is_frame(data):
         known = data.copy().compute_chunk_sizes() if np.isnan(data.shape[1:]).any() else data
         return np.empty((0, *known.shape[1:]) if data.ndim else (), data.dtype)
-    from dask.dataframe.dispatch import make_meta
-
     return make_meta(data)
 
 
@@ -56,8 +54,6 @@ def lazy_matrix(data: Any, name: str, *, columns: Names = None) -> Lazy:
         convert(stand_in(data))  # refuses a wrong type or shape before any work is done
         matrix = data[:, None] if data.ndim == 1 else data.copy()
     else:
-        from dask.dataframe.dispatch import meta_nonempty
-
         matrix = data.map_partitions(convert, meta=convert(meta_nonempty(stand_in(data)))[:0])
     if np.isnan(matrix.shape).any():
         matrix.compute_chunk_sizes()
@@ -67,8 +63,6 @@ def lazy_matrix(data: Any, name: str, *, columns: Names = None) -> Lazy:
 def lazy_rows(data: Any, name: str, *, minimum: int = 1, columns: Names = None) -> Lazy:
     """`as_rows` of anything, as a Dask array. A block is checked whenever it is computed."""
     if not is_dask(data):
-        from dask.array import from_array
-
         rows = as_rows(data, name, minimum=minimum, columns=columns)
         return from_array(rows, (block_rows(rows.shape[1]), -1), name=False)
     matrix, names = lazy_matrix(data, name, columns=columns), column_names(stand_in(data))
@@ -100,7 +94,7 @@ def blocks(*arrays: Lazy) -> Iterator[tuple[Any, ...]]:
     return (tuple(block) for length, *block in zip(lengths, *cut, strict=True) if length)
 
 
-def sum_blocks(function: Callable[..., T | None], *arrays: Lazy) -> T | None:
+def sum_blocks[T](function: Callable[..., T | None], *arrays: Lazy) -> T | None:
     """`function` of each of the `blocks`, added up on the workers. None stands for no term."""
 
     def add(terms: Iterable[T | None]) -> T | None:

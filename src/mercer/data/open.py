@@ -16,6 +16,11 @@ from mercer.inputs import Integers, Labels, TableLike, is_dask, is_frame, is_ten
 from mercer.readers.cells import as_label, forget_cells
 from mercer.readers.paths import FORMATS, SharedPath, file_suffix, is_array_file, is_path
 from mercer.readers.selection import Keep, Selection, Wanted
+lazy from mercer.data.cluster import open_on_workers
+lazy from mercer.data.tables import open_tables
+lazy from mercer.readers.arrow import from_columns
+lazy from mercer.readers.source import open_source
+lazy from mercer.schema.groups import find_grouping, number_labels
 
 
 def open_data(
@@ -57,25 +62,17 @@ def open_data(
     if are_arrays and place == "device" and on_accelerator(*inputs):
         data = open_tensors(named)
     elif place != "memory" and any(is_dask(one) or isinstance(one, SharedPath) for one in inputs):
-        from mercer.data.cluster import open_on_workers
-
         data = open_on_workers(named, selection, are_arrays=are_arrays)
     elif are_arrays and (arrays := open_arrays(named, selection)):
         data = arrays
     else:
         # Arrays do not wait for Arrow to load.
-        from mercer.data.tables import open_tables
-        from mercer.readers.source import open_source
-
         data = open_tables([open_source(one, name) for name, one in named], selection)
     return data if labels is None else _with_groups(data, labels)
 
 
 def column_labels(data: Any, name: str, column: str, option: str) -> Integers:
     """The group numbers that one column of a table gives. `option` named it, for a message."""
-    from mercer.readers.source import open_source
-    from mercer.schema.groups import find_grouping, number_labels
-
     sources = [open_source(data, name)]
     grouping, _ = number_labels(sources, find_grouping(sources, column, option), option)
     numbers = [grouping(columns) for columns, _ in sources[0].pieces([grouping.key])]
@@ -122,8 +119,6 @@ def from_containers(data: Any, name: str) -> Any:
     if not isinstance(data, Mapping):
         return data
     # Arrays do not wait for Arrow to load.
-    from mercer.readers.arrow import from_columns
-
     table = from_columns(data, name)
     return table[0] if is_series else table
 

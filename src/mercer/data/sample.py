@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import Column, Schema
 from mercer.schema.schema import SetAside as SetAside  # where pickled generators look for it
-
-T = TypeVar("T")
 
 PILOT_ROWS, FEWEST_PILOT_ROWS = 1 << 14, 1 << 10
 PILOT_CELLS = 1 << 20
@@ -40,10 +38,10 @@ class Sample(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         """`function` of every batch, in order. It runs on threads, or where the rows are stored."""
 
-    def reduce(self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
+    def reduce[T](self, function: Callable[[Batch], T], combine: Callable[[Iterable[T]], T]) -> T:
         """`combine` of `map`'s results. A cluster combines runs of them where they are made."""
         return combine(self.map(function))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from mercer.schema.fit import fit_schema
 from mercer.schema.groups import Grouping, find_grouping, number_labels, split_source
 from mercer.schema.rules import Rule, encode
 from mercer.schema.schema import Schema
-
-T = TypeVar("T")
 
 KEPT_CELLS = 1 << 25
 """A table of up to this many cells stays in memory, as 256 MB of float64."""
@@ -37,7 +34,7 @@ class TableSample(Sample):
     def __len__(self) -> int:
         return sum(self.lengths)
 
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self.loaded is not None:
             values = self.loaded.values
             groups = self.groups if isinstance(self.groups, np.ndarray) else self.loaded.groups

@@ -4,10 +4,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import narwhals
+lazy import pyarrow
 
 from mercer.inputs import (
     Floats,
@@ -21,7 +23,7 @@ from mercer.inputs import (
     is_table,
 )
 
-BagsLike: TypeAlias = "Iterable[Numbers] | Mapping[Any, Numbers] | SplitBags"
+type BagsLike = Iterable[Numbers] | Mapping[Any, Numbers] | SplitBags
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Bags:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def centred(self) -> tuple["Bags", Floats]:
+    def centred(self) -> tuple[Bags, Floats]:
         """Each bag less its own mean, and the means."""
         starts, sizes = self.edges[:-1], self.sizes
         # From its first row, a bag's constant column comes to exactly 0.
@@ -48,7 +50,7 @@ class Bags:
         rows -= means.repeat(sizes, axis=0)
         return Bags(rows, self.edges, self.columns), means + self.rows[starts]
 
-    def take(self, positions: Integers) -> "Bags":
+    def take(self, positions: Integers) -> Bags:
         """The bags at `positions`."""
         sizes = self.sizes[positions]
         edges = np.append(0, sizes.cumsum())
@@ -86,8 +88,6 @@ def _checked_together(bags: list[Any], columns: Names) -> Bags | None:
     if all(type(bag) is np.ndarray for bag in bags):
         whole = np.concatenate(bags)
     elif all(type(bag) is type(bags[0]) and is_table(bag) for bag in bags):
-        import narwhals
-
         library = narwhals.get_native_namespace(bags[0])
         whole = (getattr(library, "concat", None) or library.concat_tables)(bags)
     else:
@@ -123,8 +123,6 @@ def split_bags(table: Frame, by: str, *, target: str | None = None) -> SplitBags
     >>> bags[0].to_pydict(), names, y
     ({'mark': [12, 15]}, array([7, 3]), array([40,  0]))
     """
-    import narwhals
-
     frame: Any = narwhals.from_native(table, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
         raise TypeError(
@@ -151,8 +149,6 @@ def split_bags(table: Frame, by: str, *, target: str | None = None) -> SplitBags
 
 def _distinct(frame: Any, column: str, argument: str) -> tuple[NDArray[Any], Integers]:
     """A column's values in order of appearance, and the place of each row's among them."""
-    import pyarrow
-
     if not isinstance(column, Hashable):
         raise TypeError(
             f"{argument} must be the name of one column, not a {type(column).__name__}; "

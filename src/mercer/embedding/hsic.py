@@ -1,8 +1,11 @@
 """The Hilbert-Schmidt independence criterion: ‖μxy − μx ⊗ μy‖²."""
 
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
+from __future__ import annotations  # reading them would run a lazy import
+
+from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
+lazy from torch import Tensor
 
 from mercer.embedding.estimators import (
     FEWEST_ROWS,
@@ -17,9 +20,8 @@ from mercer.inputs import Numbers, as_rows, check_choice, is_tensor
 from mercer.kernels.base import Kernel, KernelLike
 from mercer.kernels.formulas import kernel_or_default
 from mercer.kernels.vocabulary import Array
-
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from mercer.embedding import tensors
+lazy from mercer.engine.torch.resident import DeviceRows, on_one_device
 
 
 class _HSICOptions(TypedDict, total=False):
@@ -30,9 +32,9 @@ class _HSICOptions(TypedDict, total=False):
 
 
 @overload
-def hsic(x: "Tensor", y: Numbers, **options: Unpack[_HSICOptions]) -> "Tensor": ...
+def hsic(x: Tensor, y: Numbers, **options: Unpack[_HSICOptions]) -> Tensor: ...
 @overload
-def hsic(x: Numbers, y: "Tensor", **options: Unpack[_HSICOptions]) -> "Tensor": ...
+def hsic(x: Numbers, y: Tensor, **options: Unpack[_HSICOptions]) -> Tensor: ...
 @overload
 def hsic(x: Numbers, y: Numbers, **options: Unpack[_HSICOptions]) -> float: ...
 def hsic(
@@ -43,7 +45,7 @@ def hsic(
     kernel_y: KernelLike | None = None,
     estimator: Literal["unbiased", "biased"] = "unbiased",
     normalize: bool = False,
-) -> "float | Tensor":
+) -> float | Tensor:
     """HSIC: the squared MMD between the joint distribution and the product of its margins.
 
     Parameters
@@ -73,8 +75,6 @@ def hsic(
     check_choice(estimator, "estimator", FEWEST_ROWS)
     kernels = kernel_or_default(kernel_x, "kernel_x"), kernel_or_default(kernel_y, "kernel_y")
     if is_tensor(x) or is_tensor(y):
-        from mercer.embedding import tensors
-
         return tensors.hsic(x, y, *kernels, estimator, normalize=normalize, strict=True)
     of_x, of_y = prepare_paired(*kernels, x, y, FEWEST_ROWS[estimator])
     if is_constant(of_x.rows) or is_constant(of_y.rows):
@@ -100,8 +100,6 @@ def prepare_paired(
         return KernelRows(kernel, rows)
 
     if stays_on_device([kernel_x, kernel_y], [x, y]):
-        from mercer.engine.torch.resident import DeviceRows, on_one_device
-
         x, y = on_one_device(minimum, x=x, y=y)
         check_paired(x=x, y=y)
         return DeviceRows.fit(kernel_x, x=x), DeviceRows.fit(kernel_y, y=y)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+lazy from scipy import special
 
 from mercer.embedding.estimators import hsic_from_sums, mmd2_from_sums
 from mercer.embedding.mmd import exact_mmd2
@@ -51,7 +52,7 @@ def _of_all_pairs(kernel: Kernel, x: Floats, y: Floats | None = None) -> Varianc
         if y is None:
             mean_square = hsic_from_sums(squares, rows, rows)
         else:
-            squares += rows.sum() ** 2 / (n * m) - rows @ rows / m - columns @ columns / n
+            squares += float(rows.sum() ** 2 / (n * m) - rows @ rows / m - columns @ columns / n)
             mean_square = squares / ((n - 1) * (m - 1))
     return VarianceTerms(rows + typical * m, columns + typical * n, max(float(mean_square), 0.0))
 
@@ -243,8 +244,6 @@ class Uncertainty:
 
     def quantile(self, confidence: float) -> float:
         """How many standard errors an interval reaches to each side."""
-        from scipy import special
-
         return float(special.stdtrit(self.degrees, (1 + confidence) / 2))
 
     def margin(self, confidence: float) -> float:
@@ -253,8 +252,6 @@ class Uncertainty:
 
     def upper_tail(self, statistic: float) -> float:
         """The chance of a statistic at least this large, when its mean is 0."""
-        from scipy import special
-
         if self.standard_error == 0:
             return float(statistic <= 0)
         return float(special.stdtr(self.degrees, -statistic / self.standard_error))

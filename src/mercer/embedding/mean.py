@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from mercer.embedding.mmd import rounding_error
 from mercer.embedding.prepare import centred, fit
@@ -28,9 +28,7 @@ from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.distances import EVERY
 from mercer.kernels.formulas import kernel_or_default
 from mercer.runtime.threads import with_progress
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from mercer.report.plots import plot_embedding
 
 HERD_TILE_ROWS = 2048
 
@@ -53,7 +51,7 @@ class Embedding:
         """The function's value at each row of `points`."""
         return product(self.kernel, self._as_points(points, "points"), self.rows, self.weights)
 
-    def inner(self, other: "Embedding") -> float:
+    def inner(self, other: Embedding) -> float:
         """⟨self, other⟩ = Σᵢⱼ wᵢ vⱼ k(xᵢ, yⱼ)."""
         if other is self:
             return self._squared_norm
@@ -91,36 +89,34 @@ class Embedding:
             gain -= gram.tile(slice(best, best + 1), EVERY)[0] if whole is None else whole[best]
         return rows[chosen]
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the function over its rows, which must have one or two columns."""
-        from mercer.report.plots import plot_embedding
-
         return plot_embedding(self, ax=ax)
 
-    def __add__(self, other: "Embedding") -> "Embedding":
+    def __add__(self, other: Embedding) -> Embedding:
         if not isinstance(other, Embedding):
             return NotImplemented
         rows = np.concatenate([self.rows, self._aligned(other)])
         weights = np.concatenate([self.weights, other.weights])
         return Embedding(rows, weights, self.kernel, self.columns or other.columns)
 
-    def __radd__(self, other: int) -> "Embedding":
+    def __radd__(self, other: int) -> Embedding:
         return self if other == 0 else NotImplemented  # sum() starts from 0
 
-    def __sub__(self, other: "Embedding") -> "Embedding":
+    def __sub__(self, other: Embedding) -> Embedding:
         return self + -other if isinstance(other, Embedding) else NotImplemented
 
-    def __mul__(self, factor: float) -> "Embedding":
+    def __mul__(self, factor: float) -> Embedding:
         if not isinstance(factor, Real):
             return NotImplemented
         return replace(self, weights=self.weights * as_number(factor, "a factor", above=-np.inf))
 
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Embedding":
+    def __neg__(self) -> Embedding:
         return self * -1.0
 
-    def __truediv__(self, divisor: float) -> "Embedding":
+    def __truediv__(self, divisor: float) -> Embedding:
         return self * (1 / float(divisor))
 
     def __repr__(self) -> str:
@@ -143,7 +139,7 @@ class Embedding:
         check_same_width({name: rows, "the embedding": self.rows})
         return rows
 
-    def _aligned(self, other: "Embedding") -> Floats:
+    def _aligned(self, other: Embedding) -> Floats:
         if not isinstance(other, Embedding):
             raise TypeError(f"other must be an Embedding, not {type(other).__name__}; use embed")
         if other.kernel != self.kernel:

@@ -1,9 +1,12 @@
 """The squared maximum mean discrepancy, ‖μx − μy‖² (Gretton et al., 2012)."""
 
+from __future__ import annotations  # reading them would run a lazy import
+
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
+from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
+lazy from torch import Tensor
 
 from mercer.embedding.bags import Bags, as_bags
 from mercer.embedding.estimators import linear_order, mmd2_from_sums
@@ -14,9 +17,7 @@ from mercer.kernels.base import Kernel, KernelLike, check_values
 from mercer.kernels.distances import spaced
 from mercer.kernels.formulas import kernel_or_default
 from mercer.runtime.threads import run
-
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from mercer.embedding import cluster, tensors
 
 Estimator = Literal["unbiased", "biased", "linear"]
 ROUNDING_ROWS = 1024
@@ -29,14 +30,14 @@ class _MMDOptions(TypedDict, total=False):
 
 
 @overload
-def mmd2(x: "Tensor", y: Numbers, **options: Unpack[_MMDOptions]) -> "Tensor": ...
+def mmd2(x: Tensor, y: Numbers, **options: Unpack[_MMDOptions]) -> Tensor: ...
 @overload
-def mmd2(x: Numbers, y: "Tensor", **options: Unpack[_MMDOptions]) -> "Tensor": ...
+def mmd2(x: Numbers, y: Tensor, **options: Unpack[_MMDOptions]) -> Tensor: ...
 @overload
 def mmd2(x: Numbers, y: Numbers, **options: Unpack[_MMDOptions]) -> float: ...
 def mmd2(
     x: Numbers, y: Numbers, *, kernel: KernelLike | None = None, estimator: Estimator = "unbiased"
-) -> "float | Tensor":
+) -> float | Tensor:
     """MMD² = E k(x, x′) + E k(y, y′) − 2 E k(x, y), on the numbers as given.
 
     Parameters
@@ -62,12 +63,8 @@ def mmd2(
     """
     check_choice(estimator, "estimator", ("unbiased", "biased", "linear"))
     if is_dask(x) or is_dask(y):
-        from mercer.embedding import cluster
-
         return cluster.mmd2(x, y, kernel_or_default(kernel), estimator)
     if is_tensor(x) or is_tensor(y):
-        from mercer.embedding import tensors
-
         return tensors.mmd2(x, y, kernel_or_default(kernel), estimator, strict=True)
     kernel, (x, y) = prepare(kernel, minimum=1 if estimator == "biased" else 2, x=x, y=y)
     if estimator == "linear":

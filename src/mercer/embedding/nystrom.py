@@ -34,7 +34,7 @@ class NormalEquations:
     """Σ w y², for each output."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(add, vars(self).values(), vars(other).values()))
+        return type(self)(*map(add, vars(self).values(), vars(other).values(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

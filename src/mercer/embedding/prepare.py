@@ -14,6 +14,7 @@ from mercer.kernels.distances import CachedDistances, far_offset
 from mercer.kernels.formulas import MultiScale, Radial, kernel_or_default
 from mercer.kernels.vocabulary import Array, Ops, Pairs
 from mercer.runtime.threads import single_blas_thread
+lazy from mercer.engine.torch.resident import DeviceRows, on_one_device
 
 # In more columns, a median's distances are worth all of BLAS's threads.
 WIDE_COLUMNS = 1024
@@ -30,8 +31,6 @@ def prepare(
 def prepare_pooled(kernel: Kernel, x: Numbers, y: Numbers) -> tuple[KernelRows, int]:
     """x's rows and then y's, prepared on the host or their device, and how many are x's."""
     if stays_on_device([kernel], [x, y]):
-        from mercer.engine.torch.resident import DeviceRows, on_one_device
-
         x, y = on_one_device(2, x=x, y=y)
         return DeviceRows.fit(kernel, x=x, y=y), len(x)
     kernel, samples = prepare(kernel, minimum=2, x=x, y=y)

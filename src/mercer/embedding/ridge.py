@@ -7,7 +7,6 @@ weights are positive, and the checked rows x and y (rows × outputs) are float64
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg
@@ -21,7 +20,7 @@ from mercer.kernels.distances import central_row, squared_norms
 from mercer.kernels.formulas import Linear
 from mercer.runtime.threads import single_blas_thread
 
-Ridge: TypeAlias = float | Floats | None
+type Ridge = float | Floats | None
 """One λ, several to choose from, or None for a choice among all that make sense."""
 
 # A smaller λ, in units of k(x, x), is lost in the rounding of the system that it regularises.

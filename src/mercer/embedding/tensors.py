@@ -6,7 +6,6 @@ it. The public functions turn that into an error.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
 
 import numpy as np
 import torch
@@ -27,10 +26,8 @@ from mercer.inputs import Integers, Numbers
 from mercer.kernels.base import Kernel, check_values
 from mercer.kernels.vocabulary import Array
 
-P = ParamSpec("P")
 
-
-def eager(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def eager[**P](function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Keep `torch.compile` out of a function whose steps depend on the values that it meets."""
 
     @wraps(function)

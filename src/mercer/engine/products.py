@@ -113,7 +113,7 @@ class UCentredGram:
     effects: Array
 
     @classmethod
-    def of(cls, kernel: Kernel, rows: Floats) -> "UCentredGram":
+    def of(cls, kernel: Kernel, rows: Floats) -> UCentredGram:
         gram = _gram(kernel, rows)
         return cls(gram, row_effects(row_sums(kernel, gram.x)).astype(gram.dtype))
 

@@ -13,6 +13,7 @@ from mercer.engine import shortcuts, tiles
 from mercer.engine.tiles import Gram
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel, check_values
+lazy from mercer.engine.jit import loops
 
 
 def diagonal(kernel: Kernel, x: Floats) -> Floats:
@@ -149,8 +150,6 @@ def subset_sums(kernel: Kernel, x: Floats, subsets: NDArray[np.bool_]) -> Floats
         return check_values(shortcuts.sorted_subset_sums(kernel, x, subsets), kernel)
     sum_tile = _multiply_subsets
     if len(x) ** 2 * len(subsets) >= 128 * tiles.COMPILE_FROM:
-        from mercer.engine.jit import loops
-
         sum_tile = loops.subset_sums
 
     def add(tile: Floats, rows: slice, columns: slice) -> Floats:

@@ -10,6 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy import sparse
+lazy from scipy.linalg.lapack import dtbtrs
 
 from mercer.inputs import Floats, Integers
 from mercer.kernels.base import Kernel
@@ -102,8 +104,6 @@ class _SortedColumn:
         """bᵢ = Σ k(zᵢ, zⱼ) wⱼ over j < i."""
         sums = np.zeros(len(weights))
         if isinstance(self.kernel, Laplace):
-            from scipy.linalg.lapack import dtbtrs
-
             # bᵢ = kᵢ (bᵢ₋₁ + wᵢ₋₁), with kᵢ the kernel between neighbours: a bidiagonal system.
             sums[1:] = self.steps * weights[:-1]
             bands = np.zeros((2, len(weights)), order="F")
@@ -184,8 +184,6 @@ def feature_block_sums(kernel: Kernel, blocks: Sequence[Floats]) -> tuple[Floats
     """The sum of K over each pair of blocks, and of its diagonal in each."""
     sizes = np.array(list(map(len, blocks)))
     if type(kernel) is Delta:
-        from scipy import sparse
-
         codes = np.concatenate(row_codes(*blocks))
         counts = sparse.csr_array(
             (np.ones(len(codes)), (np.arange(len(sizes)).repeat(sizes), codes))

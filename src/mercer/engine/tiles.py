@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,7 @@ from mercer.kernels.base import Kernel
 from mercer.kernels.distances import Geometry, TilePairs
 from mercer.runtime.allocator import warm_up_allocator
 from mercer.runtime.threads import run
-
-if TYPE_CHECKING:
-    from mercer.engine.jit.compile import CompiledFormula
-
-T = TypeVar("T")
+lazy from mercer.engine.jit.compile import CompiledFormula, CompiledGeometry
 
 # From this much work on, loading the compiler pays. Size alone decides, so that results repeat.
 COMPILE_FROM = 1 << 26
@@ -64,7 +60,7 @@ class Gram:
             np.fill_diagonal(tile, 0.0)
         return tile
 
-    def map(
+    def map[T](
         self,
         reduce: Callable[[Floats, slice, slice], T],
         *,
@@ -116,8 +112,6 @@ class Gram:
         # NumPy has no quick L1 distance, so there the columns count as work.
         slow_columns = self.x.shape[1] if record and "l1_distance" in record.facts else 0
         if self._pairs * max(1, slow_columns // 2) >= COMPILE_FROM:
-            from mercer.engine.jit.compile import CompiledFormula, CompiledGeometry
-
             self._geometry = CompiledGeometry(self.x, self.y, self.kernel.resolution)
             self._compiled = CompiledFormula(record, self._geometry) if record else None
 

@@ -14,6 +14,14 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy import transformers
+lazy from safetensors import SafetensorError
+lazy from sentence_transformers import SentenceTransformer
+lazy from sentence_transformers.base.modules import Transformer
+lazy from sentence_transformers.sentence_transformer.modules import Pooling
+lazy from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+lazy from transformers import AutoImageProcessor, AutoTokenizer
+lazy from transformers.utils.logging import set_tqdm_hook
 
 from mercer.features.files import Kind
 from mercer.features.images import decode_image
@@ -74,8 +82,6 @@ class Inception(ImageEncoder):
     """The 2,048 pooled features of torch-fidelity's network, which resizes as TensorFlow 1 did."""
 
     def __init__(self, path: Path) -> None:
-        from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
-
         # torch-fidelity unpickles whatever it is given, so it gets a copy that holds only tensors.
         tensors = io.BytesIO()
         try:
@@ -117,8 +123,6 @@ class VisionModel(ImageEncoder):
     """A model's image embedding, its pooled output or else its first token, whichever it has."""
 
     def __init__(self, folder: Path) -> None:
-        from transformers import AutoImageProcessor
-
         self.processor = AutoImageProcessor.from_pretrained(folder, **LOCAL_AND_INERT)
         network, self.has_pooler = _load_network(folder)
         network.config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
@@ -141,9 +145,6 @@ class TextModel(Encoder):
     """A transformers model's text embedding, or else its tokens' mean or other saved pooling."""
 
     def __init__(self, folder: Path) -> None:
-        from sentence_transformers.sentence_transformer.modules import Pooling
-        from transformers import AutoTokenizer
-
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, **LOCAL_AND_INERT)
         _pad_on_the_right(self.tokenizer)
         network, _ = _load_network(folder)
@@ -179,9 +180,6 @@ class SentenceModel(Encoder):
     """What the sentence-transformers library gives, with every module and setting as saved."""
 
     def __init__(self, folder: Path, kind: Kind) -> None:
-        from sentence_transformers import SentenceTransformer
-        from sentence_transformers.base.modules import Transformer
-
         options = {"dtype": torch.float32, "weights_only": True}
         network = SentenceTransformer(
             str(folder), device="cpu", model_kwargs=options, **LOCAL_AND_INERT
@@ -214,8 +212,6 @@ def load_encoder(files: ModelFiles) -> Encoder:
     model, path = files.model, files.path
     if path.is_file():
         return PytorchFidInception(path) if model.name == PYTORCH_FID else Inception(path)
-    from safetensors import SafetensorError
-
     unfit = ImportError, LookupError, OSError, RuntimeError, TypeError, ValueError
     try:
         with _quiet_transformers():
@@ -231,8 +227,6 @@ def load_encoder(files: ModelFiles) -> Encoder:
 
 def _load_network(folder: Path, architecture: Any = None) -> tuple[Any, bool]:
     """The network, and whether its pooling layer is trained: missing weights are left random."""
-    import transformers
-
     # AutoModel would drop a projection.
     default = getattr(transformers, projecting_class(folder) or "", transformers.AutoModel)
     network, loading = (architecture or default).from_pretrained(
@@ -257,8 +251,6 @@ def _projected(output: Any) -> torch.Tensor:
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
     """Hold back the report on unused and missing weights, which `_load_network` reads itself."""
-    from transformers.utils.logging import set_tqdm_hook
-
     # `disable_progress_bar` would also clear huggingface_hub's settings, with no way to undo it.
     hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     logger = logging.getLogger("transformers")

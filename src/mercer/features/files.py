@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
@@ -20,8 +20,8 @@ from mercer.storage import replacing
 
 FORMAT_VERSION = 1
 
-Kind: TypeAlias = Literal["image", "text"]
-Location: TypeAlias = str | os.PathLike[str]
+type Kind = Literal["image", "text"]
+type Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,17 @@ from functools import cache as once
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mercer.features.files import Features, Location, Model, common_model, read_features
-from mercer.features.models import DEFAULT_MODELS, ModelFiles, find_model
+from mercer.features.models import DEFAULT_MODELS, find_model
 from mercer.features.sources import Corpus, open_corpus
 from mercer.inputs import Floats, check_count
 from mercer.runtime.threads import run
 from mercer.storage import cache_folder
-
-if TYPE_CHECKING:
-    from mercer.features.encoders import Encoder
+lazy from mercer.features.encoders import Encoder, load_encoder, plain_float32
 
 # Raise this whenever the same item and model would give other features, or be stored otherwise.
 CACHE_VERSION = 2
@@ -109,19 +107,13 @@ def load_matching(
     name = model or (recorded.name if recorded else DEFAULT_MODELS[kind])
     files = find_model(str(name), kind, weights)
     common_model(models | {str(corpora[0].path): files.model})
-    encoder = once(partial(_load_encoder, files))
+    encoder = once(lambda: load_encoder(files))  # a run served from the cache loads no PyTorch
     embed = partial(_embed, files.model, encoder, batch_size, cache)
     return [embed(one) if isinstance(one, Corpus) else one for one in inputs]
 
 
-def _load_encoder(files: ModelFiles) -> "Encoder":
-    from mercer.features.encoders import load_encoder
-
-    return load_encoder(files)
-
-
 def _embed(
-    model: Model, load: Callable[[], "Encoder"], batch_size: int, cache: bool, corpus: Corpus
+    model: Model, load: Callable[[], Encoder], batch_size: int, cache: bool, corpus: Corpus
 ) -> Features:
     keys = [_key(corpus.read(label)) for label in corpus.labels]
     rows = _fetch(model, keys) if cache else {}
@@ -134,9 +126,6 @@ def _embed(
         return key, encoder.prepare(content, name)
 
     if labels:
-        # Imported late, so that a run served from the cache does not wait for PyTorch.
-        from mercer.features.encoders import plain_float32
-
         # Texts of like length share a batch, which then needs little padding.
         prepared = run(prepare, sorted(labels, key=lambda key: len(labels[key])))
         with plain_float32(), closing(prepared):

@@ -8,6 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy from huggingface_hub import snapshot_download
+lazy from torch import hub
+lazy from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3
+lazy from tqdm import tqdm
+
 from mercer.features.files import Kind, Location, Model
 
 INCEPTION = "inception"
@@ -85,9 +90,6 @@ def _check_installed() -> None:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-    from tqdm import tqdm
-
     class DelayedBar(tqdm):  # type: ignore[misc]
         """Shown only for a real download, and not for files that are already here."""
 
@@ -114,18 +116,16 @@ def _download(name: str) -> Path:
 
 
 def _download_inception() -> Path:
-    from torch import hub
-    from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3 as url
-
     # torch-fidelity and torchmetrics keep the file here, so their users already have it.
-    path = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    path = Path(hub.get_dir(), "checkpoints", URL_INCEPTION_V3.rpartition("/")[2])
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            hub.download_url_to_file(url, str(path))
+            hub.download_url_to_file(URL_INCEPTION_V3, str(path))
         except OSError as error:
             raise OSError(
-                f"could not download {url} ({error}); fetch it another way and give it as --weights"
+                f"could not download {URL_INCEPTION_V3} ({error}); fetch it another way and give "
+                "it as --weights"
             ) from error
     return path
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from mercer.data.open import open_data
 from mercer.inference.conditional.regression import Regressors
@@ -20,9 +21,7 @@ from mercer.resampling.pvalues import gamma_tail, holm, simes
 from mercer.runtime.threads import run, single_blas_thread
 from mercer.schema.schema import Column, Schema, SetAside
 from mercer.sketch.ranks import NUMBER_ROUGHNESS, ColumnBasis, category_basis, number_basis
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from mercer.report.ranking import as_text, plot_dependence
 
 MOST_PAIRS = 2_000_000
 # Columns are padded to one of these numbers of features, so that one product serves many pairs.
@@ -76,17 +75,13 @@ class Dependence:
         return f"Dependence({', '.join(shown + more)})"
 
     def __str__(self) -> str:
-        from mercer.report.ranking import as_text
-
         return as_text(self)
 
     def __iter__(self) -> Iterator[Link]:
         return iter(self.pairs)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw a heat map of the effect sizes."""
-        from mercer.report.ranking import plot_dependence
-
         return plot_dependence(self, ax=ax)
 
 

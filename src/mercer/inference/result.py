@@ -1,12 +1,11 @@
 """What a test returns."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.axes import Axes
 
 from mercer.inputs import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from mercer.report.plots import plot_null
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +17,8 @@ class Result:
     null_distribution: Floats | None = field(repr=False)
     method: str
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the null distribution with the statistic on it."""
-        from mercer.report.plots import plot_null
-
         if self.null_distribution is None:
             raise ValueError(f"method {self.method!r} draws no null distribution to plot")
         return plot_null(self.statistic, self.null_distribution, self.pvalue, ax=ax)

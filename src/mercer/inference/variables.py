@@ -19,6 +19,7 @@ from mercer.inputs import (
     is_tensor,
 )
 from mercer.schema.schema import Column
+lazy from mercer.readers.arrow import to_arrow
 
 
 def open_variables(
@@ -29,7 +30,7 @@ def open_variables(
     Labels may name a column of x or y, which is then left out. A timestamp counts as a number,
     unless x and y both have it: then it is the rows' key. No column of z is set aside.
     """
-    x, y, z = map(from_containers, (x, y, z), "xyz")
+    x, y, z = map(from_containers, (x, y, z), "xyz", strict=True)
     named = [one for one in labels.values() if isinstance(one, str)]
     labels = {option: _look_up(one, option, x, y) for option, one in labels.items()}
     data = {"x": _open(x, "x", minimum, y, named), "y": _open(y, "y", minimum, x, named)}
@@ -68,8 +69,6 @@ def _open(
 
     ignore = [one for one in labels if _has_column(data, one)]
     if is_frame(data) and not is_table(data):
-        from mercer.readers.arrow import to_arrow
-
         data = to_arrow(data, name).rename_columns([name])
     skipped = set(map(column_key, ignore))
     names = [one for one in column_names(data) or () if column_key(one) not in skipped]

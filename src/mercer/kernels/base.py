@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from mercer.kernels.distances import (
 from mercer.kernels.vocabulary import NUMPY, Array, Ops, Pairs
 from mercer.runtime.threads import spans
 
-KernelLike: TypeAlias = Callable[[Any, Any], Any]
+type KernelLike = Callable[[Any, Any], Any]
 """A `Kernel`, or any function from two sets of rows to their Gram matrix."""
 
 
@@ -155,22 +155,22 @@ class Kernel(ABC):
         in_range = 1e-12 < np.abs(probe).max() < 1e12 and 1e-24 < height < 1e24
         return bool(in_range and gap > height * 2.0**-10)
 
-    def __add__(self, other: KernelLike) -> "Kernel":
+    def __add__(self, other: KernelLike) -> Kernel:
         return Sum(self, as_kernel(other)) if callable(other) else NotImplemented
 
-    def __radd__(self, other: KernelLike | int) -> "Kernel":
+    def __radd__(self, other: KernelLike | int) -> Kernel:
         if callable(other):
             return Sum(as_kernel(other), self)
         return self if other == 0 else NotImplemented  # sum() starts from 0
 
-    def __mul__(self, other: KernelLike | float) -> "Kernel":
+    def __mul__(self, other: KernelLike | float) -> Kernel:
         if isinstance(other, Real):
             return Product(Constant(as_number(other, "a kernel's factor")), self)
         return Product(self, as_kernel(other)) if callable(other) else NotImplemented
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: float) -> "Kernel":
+    def __truediv__(self, divisor: float) -> Kernel:
         return self * (1 / as_number(divisor, "a kernel's divisor"))
 
 

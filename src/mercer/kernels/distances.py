@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.spatial.distance import cdist
 
 from mercer.inputs import Floats, Integers
 from mercer.kernels.vocabulary import Array, Pairs
@@ -112,8 +113,6 @@ class Geometry:
     def differences(self, x: Floats, y: Floats, *, squared: bool) -> Floats:
         """Σ (x − y)² or Σ |x − y| over columns, with no cancellation."""
         if x.shape[1] > 8:
-            from scipy.spatial.distance import cdist
-
             metric = "sqeuclidean" if squared else "cityblock"
             return np.asarray(cdist(x, y, metric), dtype=x.dtype)
         size = np.square if squared else np.abs
@@ -144,7 +143,7 @@ class Geometry:
         return of_x, of_x if self.x is self.y else squared_norms(self.y)
 
     @cached_property
-    def _moved(self) -> "Geometry | None":
+    def _moved(self) -> Geometry | None:
         """The rows near the origin, if they are far from it. A copy can cost like the product."""
         if (offset := far_offset(max(self.y, self.x, key=len))) is None:
             return None

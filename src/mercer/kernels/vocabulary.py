@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array, a tensor or a traced value. It supports + - * / with its own kind and numbers."""
 
 
@@ -14,7 +14,7 @@ def _fact(name: str) -> Any:
     return property(lambda pairs: pairs.fact(name))
 
 
-def _elementwise(name: str) -> Callable[["Ops", Array], Array]:
+def _elementwise(name: str) -> Callable[[Ops, Array], Array]:
     return lambda op, x: op.call(name, x)
 
 

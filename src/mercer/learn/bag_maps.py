@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ SHARED_ROWS = 256
 FAR_APART = 0.5
 """Centring is tried if, in some column, the bags' means spread this much of what their rows do."""
 
-BagMap: TypeAlias = Callable[[Bags], Floats]
+type BagMap = Callable[[Bags], Floats]
 
 
 @dataclass(frozen=True, eq=False)

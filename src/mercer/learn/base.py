@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import fields, is_dataclass, replace
 from numbers import Real
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -24,9 +24,9 @@ from mercer.inputs import (
 from mercer.kernels.base import Combination, Kernel, KernelLike, as_kernel
 from mercer.kernels.formulas import kernel_or_default
 
-RidgeOption: TypeAlias = float | Iterable[float] | Literal["auto"]
-LandmarksOption: TypeAlias = int | Literal["auto"] | None
-RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type RidgeOption = float | Iterable[float] | Literal["auto"]
+type LandmarksOption = int | Literal["auto"] | None
+type RandomState = int | np.random.Generator | np.random.RandomState | None
 
 MOST_LANDMARKS = 20_000
 # Columns are divided by their spread, whose inverse must not overflow.

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from narwhals.dependencies import is_pandas_like_series
 from sklearn.utils.validation import check_is_fitted
+lazy from matplotlib.axes import Axes
 
 from mercer.embedding.feature_map import FeatureMap
 from mercer.embedding.mean import Embedding
@@ -26,9 +27,7 @@ from mercer.learn.scaling import Scaling
 from mercer.learn.training import SCARCE_ROWS, TrainingRows
 from mercer.learn.weighting import BLOCK_POINTS, Weighting
 from mercer.runtime.threads import spans
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from mercer.report.plots import plot_bands
 
 # The tuning targets are this many principal components of y's embedding, on so many landmarks.
 OUTPUT_FEATURES, OUTPUT_LANDMARKS = 32, 128
@@ -180,10 +179,8 @@ class ConditionalEmbedding(RowRegressor):
         weights += (1 - weights.sum()) * self._weighting.shares
         return Embedding(self._y, weights, self.output_kernel_, self._y_columns)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the median and the 50% and 90% bands over the data, for one column of x and of y."""
-        from mercer.report.plots import plot_bands
-
         check_is_fitted(self, "ridge_")
         x, y = self._x, self._y
         if x.shape[1] > 1 or y.shape[1] > 1:

@@ -109,7 +109,7 @@ class BagRidge(BagEstimator):
         movable = fitted_kernel(self.kernel, bags.rows, "bags").origin_free and outer.origin_free
         return [BagScaling(Scaling(central_row(bags.rows) if movable else None))]
 
-    def _trials(self, view: BagScaling, bags: Bags, rng: np.random.Generator) -> Iterator["_Trial"]:
+    def _trials(self, view: BagScaling, bags: Bags, rng: np.random.Generator) -> Iterator[_Trial]:
         scaled, means = view(bags)
         widths = CENTRED_WIDTHS if view.of_means else INNER_WIDTHS
         for inner in _kernels(self.kernel, "kernel", scaled.rows, widths):

@@ -1,15 +1,19 @@
 """Kernel ridge regression on rows, in memory or on Dask's workers."""
 
+from __future__ import annotations  # reading them would run a lazy import
+
 # mypy: allow-untyped-calls
 import math
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
+lazy import dask.array as da
+lazy from dask.typing import DaskCollection
 
 from mercer.data.lazy import Lazy, block_rows, blocks, lazy_rows, stand_in, sum_blocks
 from mercer.embedding.nystrom import Basis, NormalEquations
@@ -42,9 +46,6 @@ from mercer.learn.base import (
 from mercer.learn.scaling import Scaling, near_range
 from mercer.learn.training import TrainingRows, tune
 from mercer.runtime.cluster import map_on_workers, mercer_map
-
-if TYPE_CHECKING:
-    from dask.typing import DaskCollection
 
 LANDMARKS = 2048
 """Up to this many rows the solve is exact, and more rows share at most this many landmarks."""
@@ -182,10 +183,10 @@ class KernelRidge(RowRegressor):
         return self
 
     @overload
-    def predict(self, X: "DaskCollection") -> Lazy: ...
+    def predict(self, X: DaskCollection) -> Lazy: ...
     @overload
     def predict(self, X: Numbers) -> Floats: ...
-    def predict(self, X: "Numbers | DaskCollection") -> Floats | Lazy:
+    def predict(self, X: Numbers | DaskCollection) -> Floats | Lazy:
         """f at each row of `X`. For a Dask collection it is a Dask array, not yet computed."""
         if is_dask(X):
             return self._predict_lazily(X)
@@ -231,8 +232,6 @@ def _draw_pilot(
     X: Any, y: Any, sample_weight: Any, landmarks: LandmarksOption, rng: np.random.Generator
 ) -> tuple[tuple[Any, Floats, Floats], list[Lazy] | None]:
     """`fit`'s arguments for a uniform sample of the rows; and for all rows, if there are more."""
-    import dask.array as da
-
     if landmarks is None:
         raise ValueError(
             "landmarks=None solves exactly, with every row in one place; use landmarks='auto', "

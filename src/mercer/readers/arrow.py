@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+lazy import narwhals
 
 from mercer.inputs import Floats, column_names, is_lazy, is_table, is_tensor
 
-Array: TypeAlias = Any
+type Array = Any
 """One column of an Arrow record batch."""
-Records: TypeAlias = Any
+type Records = Any
 """An Arrow record batch."""
 
 MOST_DIGITS = 75
@@ -101,8 +102,6 @@ def to_arrow(data: Any, name: str) -> pa.Table:
         return data
     if is_lazy(data):
         raise TypeError(f"{name} is a lazy table; compute it first, or pass the path of its files")
-    import narwhals
-
     table = narwhals.to_native(data if is_table(data) else data.to_frame(), pass_through=True)
     if narwhals.dependencies.is_pandas_like_dataframe(table):
         arrays = [to_column(series) for _, series in table.items()]

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from math import nan
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, get_args
 
-Quantity: TypeAlias = Literal["number", "duration", "timestamp"]
-Meaning: TypeAlias = Quantity | Literal["blank", "boolean", "word"]
-QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
+lazy from dateutil.parser import parse  # type: ignore[import-untyped, unused-ignore]
+
+type Quantity = Literal["number", "duration", "timestamp"]
+type Meaning = Quantity | Literal["blank", "boolean", "word"]
+QUANTITIES: tuple[Quantity, ...] = get_args(Quantity.__value__)
 
 BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "#na", "#n/a"}
@@ -143,8 +145,6 @@ def date_order(text: str) -> str:
 
 def seconds_since_1970(text: str, *, day_first: bool) -> float:
     """The moment that a timestamp names, in UTC if it names no zone. NaN if there is none."""
-    from dateutil.parser import parse  # type: ignore[import-untyped, unused-ignore]
-
     try:
         moment: datetime = parse(
             text,
@@ -152,6 +152,6 @@ def seconds_since_1970(text: str, *, day_first: bool) -> float:
             dayfirst=day_first and bool(date_order(text)),
             tzinfos={zone: 3600 * hours for zone, hours in ZONES.items()},
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import duckdb
+lazy from pyarrow.parquet import ParquetFile
+lazy from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from mercer.inputs import EXACT
 from mercer.readers.arrow import MOST_FIELDS, Array, Records, flattened, from_numpy, from_texts
@@ -66,8 +69,6 @@ class ParquetPart(Part):
         return from_numpy(ends.astype(np.float32) if field.type == pa.float32() else ends)
 
     def _open(self, **options: Any) -> Any:
-        from pyarrow.parquet import ParquetFile
-
         options |= {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
         return ParquetFile(pa.OSFile(str(self.path)), **options)
 
@@ -83,8 +84,6 @@ class SheetPart(GridPart):
     keep = True
 
     def __init__(self, path: Path) -> None:
-        from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         visible = SheetVisibleEnum.Visible
@@ -121,8 +120,6 @@ class JsonPart(TextPart):
 
     def _columns(self, depth: int) -> str:
         """The option that reads every key as text, down to `depth` or as near as DuckDB can."""
-        import duckdb
-
         every_key = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0"
         try:
             with self._rows(f"maximum_depth={depth}, {every_key}") as rows:
@@ -136,8 +133,6 @@ class JsonPart(TextPart):
 
     @contextmanager
     def _rows(self, options: str) -> Iterator[Any]:
-        import duckdb
-
         # DuckDB takes every name as a pattern, and would fetch an extension for some.
         file = _literal(glob.escape(str(self.path.resolve())))
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}

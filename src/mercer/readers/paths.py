@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import chardet
 
 from mercer.inputs import as_matrix
 
@@ -111,8 +112,6 @@ def _tables_in(folder: Path) -> list[Path]:
 
 def decode(content: bytes, name: object) -> tuple[str, str]:
     """The text of a file's first `HEAD_BYTES`, and the name of the codec for all of it."""
-    import chardet
-
     # A table is too unlike prose for any detector to tell one code page from another.
     page = os.environ.get("MERCER_CODE_PAGE") or "cp1252"
     try:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import chain, islice
-from typing import TypeAlias
 
 from mercer.inputs import column_key
 
-Wanted: TypeAlias = Iterable[str | int] | str | int
+type Wanted = Iterable[str | int] | str | int
 """The names of some columns, or of one."""
-Keep: TypeAlias = Callable[[str, bool], bool]
+type Keep = Callable[[str, bool], bool]
 """Whether to keep a column that would be set aside, given its name and if it is a timestamp."""
 
 

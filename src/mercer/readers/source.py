@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,15 +40,13 @@ from mercer.runtime.threads import batch_rows
 
 MAX_COLUMNS = 20_000
 
-Piece: TypeAlias = tuple[dict[str, Array], Integers]
+type Piece = tuple[dict[str, Array], Integers]
 """Some columns of consecutive rows, by key, and the rows' places in their source."""
-Batches: TypeAlias = Iterator[tuple[list[Array], Integers]]
+type Batches = Iterator[tuple[list[Array], Integers]]
 """What a reader gives: each batch's columns in order, and its rows' places in the part."""
 
 
-T = TypeVar("T")
-
-Shard: TypeAlias = tuple[Any, ...]
+type Shard = tuple[Any, ...]
 """A function that opens a part on one of Dask's workers, then its arguments, perhaps `Delayed`."""
 
 KEPT_BYTES = 1 << 26
@@ -105,7 +103,9 @@ class Part(ABC):
         spelling = self.spelling
         stored = [key for key in keys if key in self.places] or list(self.places)[:1]
         for arrays, rows in self.read([self.places[key] for key in stored]):
-            columns = dict(zip(stored, map(spelling.standard, stored, arrays), strict=True))
+            columns = dict(
+                zip(stored, map(spelling.standard, stored, arrays, strict=True), strict=True)
+            )
             for key, value in self.constants.items():
                 columns[key] = from_texts([value]).take(from_numpy(np.zeros_like(rows)))
             yield {key: columns[key] for key in keys}, rows
@@ -211,18 +211,18 @@ class Source:
                         yield self._selected((renamed, start + rows))
             start = end
 
-    def reduce(self, function: Callable[["Source"], T], combine: Callable[[Iterable[T]], T]) -> T:
+    def reduce[T](self, function: Callable[[Source], T], combine: Callable[[Iterable[T]], T]) -> T:
         """`function` of this source, or `combine` of its results for the shards, on the workers."""
         if self.shards is None:
             return function(self)
         empty = self.without_rows()
         return reduce_on_workers(lambda *one: function(empty.of_shard(*one)), self.shards, combine)
 
-    def without_rows(self) -> "Source":
+    def without_rows(self) -> Source:
         """What a worker needs to know of this source."""
         return replace(self, parts=[], first_row=0, shards=None)
 
-    def of_shard(self, open_part: Callable[..., Part], *arguments: Any) -> "Source":
+    def of_shard(self, open_part: Callable[..., Part], *arguments: Any) -> Source:
         """On a worker, this source with one shard's rows."""
         return replace(self, parts=[open_part(*arguments)])
 

@@ -100,7 +100,7 @@ def _unit(change: findings.UnitChange) -> str:
 
 @describe.register
 def _pair(pair: PairResult) -> str:
-    what = "correlation of {} with {}:".format(*map(_term, pair.terms, pair.names))
+    what = "correlation of {} with {}:".format(*map(_term, pair.terms, pair.names, strict=True))
     if all(term.kind == "rank" for term in pair.terms):
         what = "rank correlation"
     before, after = pair.correlations

@@ -66,7 +66,7 @@ def _thumbnail(folder: str, name: str) -> str | None:
         if Path(name).anchor or ".." in Path(name).parts:
             return None
         image = decode_image(Path(folder, name).read_bytes(), name)
-    except (ImportError, OSError, ValueError):
+    except ImportError, OSError, ValueError:
         return None
     image.thumbnail(THUMBNAIL)
     image.save(encoded := io.BytesIO(), "JPEG", quality=75)
@@ -96,7 +96,9 @@ def _histogram(column: ColumnResult) -> tuple[list[str], Marks]:
     shares = drawn.shares[:, : len(drawn.edges) - 1]
     rights = np.linspace(0, 100, len(drawn.edges))[1:]
     paths = [
-        "M0 100" + "".join(map("V{:.1f}H{:.1f}".format, 100 - 97 * side, rights)) + "V100"
+        "M0 100"
+        + "".join(map("V{:.1f}H{:.1f}".format, 100 - 97 * side, rights, strict=True))
+        + "V100"
         for side in shares / shares.max()
     ]
     low, high = drawn.edges[[0, -1]]
@@ -119,7 +121,7 @@ def _scatter(rows: RowMap) -> tuple[list[list[str]], list[Marks]]:
         dots = np.array([f"M{x:.1f} {100 - y:.1f}h0" for x, y in zip(across, up, strict=True)])
         shades = np.digitize(points[:, 2], SHADES)
         paths.append(["".join(dots[shades == shade]) for shade in range(len(SHADES) + 1)])
-    return paths, list(map(_ticks, low, high, map(Column, rows.axes)))
+    return paths, list(map(_ticks, low, high, map(Column, rows.axes), strict=True))
 
 
 def _ticks(low: float, high: float, column: Column) -> Marks:

@@ -2,16 +2,14 @@
 
 import json
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.cells import cell_len
+lazy from matplotlib.axes import Axes
 
 from mercer.inference.ranking import Dependence, Link
 from mercer.report.text import encodable, printable, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from mercer.report.plots import as_label, axes
 
 FORMAT_VERSION = 1
 LEVEL = 0.05
@@ -73,9 +71,8 @@ def as_json(result: Dependence) -> str:
     return json.dumps(record, indent=2, allow_nan=False)
 
 
-def plot_dependence(result: Dependence, *, ax: "Axes | None" = None) -> "Axes":
+def plot_dependence(result: Dependence, *, ax: Axes | None = None) -> Axes:
     """Effect sizes among the most dependent columns. A dot marks a pair that may be chance."""
-    from mercer.report.plots import as_label, axes
 
     def label(name: str) -> str:
         return as_label(shortened(printable(name), 24))

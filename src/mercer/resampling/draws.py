@@ -57,7 +57,7 @@ class Feistel:
     rounds: Integers
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, size: int) -> "Feistel":
+    def draw(cls, rng: np.random.Generator, size: int) -> Feistel:
         side = math.isqrt(size - 1) + 1
         return cls(size, rng.integers(side, size=(6, side)))
 

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+lazy from scipy.special import gammaincc
 
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.runtime.threads import run, spans
 
 # Statistics come from float32 sums, and are of order 1 under the null. Closer than this is a tie.
@@ -38,7 +39,7 @@ class Combined:
     view: str | None
 
 
-def permutation_pvalue(observed: float, null: Floats, *, rounding: float = 0.0) -> float:
+def permutation_pvalue(observed: float, null: Floats | Integers, *, rounding: float = 0.0) -> float:
     """(1 + the resampled statistics that reach `observed`) / (1 + their number): never 0."""
     # Equal statistics can differ in their last bits, and a tie counts against rejection.
     return (1 + int(np.count_nonzero(~(null < observed - rounding)))) / (1 + null.size)
@@ -127,8 +128,6 @@ def step_down(statistics: Floats) -> Floats:
 
 def gamma_tail(score: Floats | float, skewness: Floats | float) -> Floats:
     """P(Z ≥ score), never 0, for a shifted gamma Z with mean 0, variance 1 and this skewness."""
-    from scipy.special import gammaincc
-
     shape = 4 / np.maximum(skewness, 0.01) ** 2
     tail = gammaincc(shape, np.maximum(shape + score * np.sqrt(shape), 0))
     return np.asarray(np.maximum(tail, np.finfo(float).tiny))

@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import chain
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
+lazy import asyncio
+
+lazy import dask
+lazy from dask.delayed import delayed
+lazy from distributed import Security
+lazy from distributed.comm.core import connect
 
 from mercer.runtime.allocator import reusing_memory
 from mercer.runtime.threads import one_thread
-
-T = TypeVar("T")
 
 FAN_IN = 8
 CONNECT_SECONDS = 10
@@ -20,16 +24,13 @@ CONNECT_SECONDS = 10
 SETTINGS = {"distributed.admin.large-graph-warning-threshold": "256 MB"}
 
 
-def reduce_on_workers(
+def reduce_on_workers[T](
     function: Callable[..., T], tasks: Iterable[Sequence[Any]], combine: Callable[[Iterable[T]], T]
 ) -> T:
     """`function(*task)` for each task, whose members may be `Delayed`, combined on the workers.
 
     Results are combined in a fixed tree, so that rounding does not depend on who ran what.
     """
-    import dask
-    from dask.delayed import delayed
-
     # As a task of its own, the function and what it holds reach each worker once.
     shared = delayed(partial(function), traverse=False)
     results = [delayed(mercer_map)(shared, *task) for task in tasks]
@@ -42,28 +43,28 @@ def reduce_on_workers(
     return result
 
 
-def map_on_workers(function: Callable[..., T], tasks: Iterable[Sequence[Any]]) -> list[T]:
+def map_on_workers[T](function: Callable[..., T], tasks: Iterable[Sequence[Any]]) -> list[T]:
     """`function(*task)` for each task, in order."""
     return reduce_on_workers(partial(_listed, function), tasks, joined)
 
 
-def total(terms: Iterable[T]) -> T:
+def total[T](terms: Iterable[T]) -> T:
     """The sum of one or more terms of any kind."""
     return reduce(add, terms)
 
 
-def joined(lists: Iterable[list[T]]) -> list[T]:
+def joined[T](lists: Iterable[list[T]]) -> list[T]:
     """Several lists as one."""
     return list(chain.from_iterable(lists))
 
 
-def mercer_map(function: Callable[..., T], *arguments: Any) -> T:
+def mercer_map[T](function: Callable[..., T], *arguments: Any) -> T:
     """Dask already runs a task on each core. This name is what its dashboard shows."""
     with one_thread(), reusing_memory():
         return function(*arguments)
 
 
-def mercer_combine(combine: Callable[[Iterable[T]], T], results: list[T]) -> T:
+def mercer_combine[T](combine: Callable[[Iterable[T]], T], results: list[T]) -> T:
     """A name of its own, as Dask learns how long tasks take by their names."""
     return mercer_map(combine, results)
 
@@ -71,8 +72,6 @@ def mercer_combine(combine: Callable[[Iterable[T]], T], results: list[T]) -> T:
 @contextmanager
 def connected(address: str) -> Iterator[int]:
     """Meanwhile, Dask's work goes to the scheduler at `address`. Yields its number of workers."""
-    import asyncio
-
     try:
         from distributed import Client
     except ImportError as error:
@@ -94,12 +93,9 @@ def connected(address: str) -> Iterator[int]:
 
 
 async def _greet(address: str) -> None:
-    from distributed import Security
-    from distributed.comm.core import connect
-
     link = await connect(address, **Security().get_connection_args("client"))
     await link.close()
 
 
-def _listed(function: Callable[..., T], *arguments: Any) -> list[T]:
+def _listed[T](function: Callable[..., T], *arguments: Any) -> list[T]:
     return [function(*arguments)]

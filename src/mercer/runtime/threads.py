@@ -10,14 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
+lazy from tqdm import tqdm
 
 from mercer.runtime.allocator import warm_up_allocator
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
@@ -49,13 +47,13 @@ def spans(stop: int, step: int, start: int = 0) -> list[slice]:
     return [slice(top, min(top + step, stop)) for top in range(start, stop, step)]
 
 
-def run(
+def run[T, R](
     function: Callable[[T], R],
     tasks: Iterable[T],
     *,
     total: int | None = None,
     cost: float | None = None,
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """`function` of each task, in order, so that sums do not depend on the number of threads.
 
     `total` counts the tasks for the progress bar. Work that may be small states its `cost`: about
@@ -120,7 +118,7 @@ def one_thread() -> Iterator[None]:
         _this_thread.is_worker = was_worker
 
 
-def _run(function: Callable[[T], R], tasks: Iterator[T]) -> Generator[R, None, None]:
+def _run[T, R](function: Callable[[T], R], tasks: Iterator[T]) -> Generator[R]:
     threads = thread_count()
     first = list(islice(tasks, 2))
     with single_blas_thread():
@@ -173,15 +171,13 @@ def _lock() -> Any:
     return _locks.setdefault(os.getpid(), threading.RLock())
 
 
-def with_progress(items: Iterable[T], total: int | None, label: str = "mercer") -> Iterator[T]:
+def with_progress[T](items: Iterable[T], total: int | None, label: str = "mercer") -> Iterator[T]:
     """Pass `items` through. After two seconds, show a bar on a terminal or in a notebook."""
     remaining = iter(items)
     deadline = time.monotonic() + QUIET_SECONDS
     for done, item in enumerate(remaining, start=1):
         yield item
         if time.monotonic() > deadline and _is_watched():
-            from tqdm import tqdm
-
             layout = "{l_bar}{bar}| {remaining} left" if total else "{desc}: {elapsed}"
             yield from tqdm(remaining, label, total, leave=False, initial=done, bar_format=layout)
 

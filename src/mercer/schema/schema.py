@@ -1,14 +1,14 @@
 """The Schema: what each column means, and how its cells become numbers."""
 
+from __future__ import annotations  # reading them would run a lazy import
+
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal
 
 from mercer.readers.selection import find_key, keyed
+lazy from mercer.schema.rules import Rule  # arrays do not wait for Arrow to load
 
-if TYPE_CHECKING:  # arrays do not wait for Arrow to load
-    from mercer.schema.rules import Rule
-
-Kind: TypeAlias = Literal["number", "duration", "timestamp", "boolean", "category"]
+type Kind = Literal["number", "duration", "timestamp", "boolean", "category"]
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class Schema:
     """The columns that every sample of a data set has. It is plain data, to send or to save."""
 
     columns: tuple[Column, ...]
-    rules: "tuple[Rule, ...]" = ()
+    rules: tuple[Rule, ...] = ()
     """How each column of a table is read. Arrays need none."""
     set_aside: tuple[SetAside, ...] = ()
     identifiers: tuple[str, ...] = ()
     """The columns that were set aside because they tell rows apart."""
-    timestamps: "dict[str, Rule]" = field(default_factory=dict)
+    timestamps: dict[str, Rule] = field(default_factory=dict)
     """The columns that were set aside as timestamps, and how to read each."""
 
     @property

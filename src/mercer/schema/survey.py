@@ -77,7 +77,7 @@ class Tally:
         else:
             self.nested = True
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: Tally) -> None:
         """Count the cells that `other` has counted, too."""
         if self.overflows:
             return

@@ -89,7 +89,7 @@ def can_extrapolate(rows: int, features: int) -> bool:
     return rows // 2 > features
 
 
-def _extrapolate(distance: "Frechet", fits: list["GaussianFit"], confidence: float) -> Estimate:
+def _extrapolate(distance: Frechet, fits: list[GaussianFit], confidence: float) -> Estimate:
     """Remove the bias that theory predicts, then extrapolate in 1 / rows from random halves.
 
     The influences' variance counts the statistic's second-order noise twice, and so does

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from mercer.embedding.interval import ConfidenceInterval
 from mercer.features.files import Features, Location, check_one_model, read_features
 from mercer.inputs import Numbers
 from mercer.scores.statistics import FeatureStatistics
 
-Rows: TypeAlias = Numbers | Location
+type Rows = Numbers | Location
 
 # Halves of a sample each need a variance, and so does the variance of an MMD.
 FEWEST_ROWS = 4

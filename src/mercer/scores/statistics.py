@@ -93,7 +93,7 @@ class FeatureStatistics:
             self._add_products(centred)
         return self
 
-    def __add__(self, other: "FeatureStatistics") -> Self:
+    def __add__(self, other: FeatureStatistics) -> Self:
         if not isinstance(other, FeatureStatistics):
             return NotImplemented
         pooled = copy.deepcopy(self)

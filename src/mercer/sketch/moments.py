@@ -74,7 +74,8 @@ class Correlations(View):
         columns = np.sort(np.column_stack([owners[left], owners[right]]))
         used = np.union1d(np.arange(len(coordinates)), np.append(left, right))
         squared = squared[used[len(coordinates) :] - len(coordinates)]
-        pairs = np.searchsorted(used, left), np.searchsorted(used, right), correlations[left, right]
+        lefts, rights = np.searchsorted(used, [left, right])
+        pairs = lefts, rights, correlations[left, right]
         return cls(coordinates, squared, centres[used], scales[used], *pairs, columns)
 
     def sums(self, rows: Rows) -> Floats:
@@ -117,7 +118,7 @@ class Summaries(View):
         points = pilot.points
         centre = points.mean(0)
         centred = points[:FITTING_ROWS] - centre
-        span = np.eye(points.shape[1], dtype=np.float32)
+        span: Floats = np.eye(points.shape[1], dtype=np.float32)
         if points.shape[1] > MOST_AXES:
             # Power iterations from some of the rows find the leading subspace.
             span = centred[: MOST_AXES // 2].T

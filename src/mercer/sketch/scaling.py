@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+lazy from array_api_compat import array_namespace
 
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import Column
@@ -17,8 +18,6 @@ def namespace(array: Any) -> Any:
     """NumPy, or for a tensor the array API over PyTorch, so that sums stay on its device."""
     if isinstance(array, np.ndarray):
         return np
-    from array_api_compat import array_namespace
-
     return array_namespace(array)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,8 +21,8 @@ from mercer.sketch.moments import Correlations, Means, Summaries
 from mercer.sketch.ranks import Histograms, Margins
 from mercer.sketch.scaling import RobustScaling
 from mercer.sketch.view import Rows, View
-
-V = TypeVar("V", bound=View)
+lazy from mercer.engine.torch import devices
+lazy from mercer.schema.rules import Rule
 
 VIEWS: list[type[View]] = [Margins, Means, Correlations, WholeRows, Summaries]
 FORMAT, FORMAT_VERSION = "mercer sketch", 1
@@ -44,10 +44,10 @@ class FeatureSet:
             rows = Rows(pilot, np.zeros(len(pilot), np.intp), schema.columns, scaling)
             return cls(schema, scaling, tuple(view.fit(rows) for view in VIEWS))
 
-    def __getitem__(self, kind: type[V]) -> V:
+    def __getitem__[V: View](self, kind: type[V]) -> V:
         return next(view for view in self.views if isinstance(view, kind))
 
-    def sketch(self, data: Dataset, bins: Bins) -> "Sketch":
+    def sketch(self, data: Dataset, bins: Bins) -> Sketch:
         """One pass over each sample, in any order, on threads or on Dask's workers."""
         with single_blas_thread():
             parts = [
@@ -58,15 +58,13 @@ class FeatureSet:
         mass, *sums = _add(bins.count, parts, np.result_type(*(one.sums[0] for one in parts)))
         return Sketch(self, np.arange(bins.count), mass, tuple(sums))
 
-    def _sum_batch(self, dealer: Dealer, batch: Batch) -> "_Partial":
+    def _sum_batch(self, dealer: Dealer, batch: Batch) -> _Partial:
         bins = dealer(batch)
         counts = np.bincount(bins)
         filled, order = np.flatnonzero(counts), np.argsort(bins, kind="stable")
         bins, columns = np.repeat(np.arange(len(filled)), counts[filled]), self.schema.columns
         values: Any = batch.values
         if not isinstance(values, np.ndarray):  # a tensor on an accelerator
-            from mercer.engine.torch import devices
-
             send = partial(devices.to_device, like=values)
             scaling, *views = storage.map_arrays(send, (self.scaling, *self.views))
             rows = Rows(values[order], bins, columns, scaling)
@@ -89,7 +87,7 @@ class Sketch:
     mass: Floats
     sums: tuple[Floats, ...]
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: Sketch) -> Sketch:
         """The sketch of the rows of both. Bins with the same number become one."""
         if not storage.same_record(self.features, other.features):
             raise ValueError("only sketches that one FeatureSet made can be added")
@@ -100,7 +98,7 @@ class Sketch:
         mass, *sums = _add(len(bins), terms, np.float64)
         return Sketch(self.features, bins, mass, tuple(sums))
 
-    def select(self, bins: ArrayLike) -> "Sketch":
+    def select(self, bins: ArrayLike) -> Sketch:
         """The sketch of the bins with these numbers."""
         if len(absent := np.setdiff1d(bins, self.bins)):
             raise ValueError(f"the sketch has no bin {absent[0]}")
@@ -113,10 +111,8 @@ class Sketch:
         storage.save_record(path, self, FORMAT, FORMAT_VERSION)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Sketch":
+    def load(cls, path: str | os.PathLike[str]) -> Sketch:
         """Read what `save` wrote. The file holds no code."""
-        from mercer.schema.rules import Rule
-
         parts = FeatureSet, RobustScaling, Histograms, KernelFeatures, Spectrum, *VIEWS
         classes = cls, *parts, Schema, Column, SetAside, Rule
         sketch: Sketch = storage.load_record(path, classes, FORMAT, FORMAT_VERSION)

@@ -24,11 +24,11 @@ class View(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, pilot: "Rows") -> Self:
+    def fit(cls, pilot: Rows) -> Self:
         """Fit to pooled rows in random order. They carry no label, so a test stays exact."""
 
     @abstractmethod
-    def sums(self, rows: "Rows") -> Floats:
+    def sums(self, rows: Rows) -> Floats:
         """The features, summed over each bin's rows. The first axis is the bin."""
 
 
@@ -54,7 +54,7 @@ class Rows:
         return self.scaling(self.values)
 
     @cached_property
-    def tiles(self) -> "list[Tile]":
+    def tiles(self) -> list[Tile]:
         return list(tiles(self.bins, self.values))
 
     def zeros(self, *shape: int) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from mercer.data.hashing import fractions
 from mercer.inputs import Floats, Integers
 
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 # Chebyshev nodes on [0, 1]: they are dense in the tails, where a quantile function bends most.
 KNOTS = (1 - np.cos(np.linspace(0, np.pi, 1025))) / 2

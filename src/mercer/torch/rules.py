@@ -336,4 +336,4 @@ def _counts(cells: Floats) -> Integers:
 
 def _gini(counts: Integers) -> float:
     """Gini's impurity: the chance that two random cells differ."""
-    return float(1 - np.square(counts / max(counts.sum(), 1)).sum())
+    return float(1 - np.square(counts / max(int(counts.sum()), 1)).sum())

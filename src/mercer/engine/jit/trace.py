@@ -43,7 +43,7 @@ class Trace(Pairs, Ops):
         unpacked = (f"c{n} = constants[{n}]" for n in range(len(self.constants)))
         return {"constants": "; ".join(unpacked), "steps": ("\n" + " " * indent).join(self.steps)}
 
-    def compute(self, name: str) -> "Symbol":
+    def compute(self, name: str) -> Symbol:
         self.facts.append(name)
         return self.step(name + ROW_SUBSCRIPTS.get(name, "[i, j]"))
 
@@ -55,7 +55,7 @@ class Trace(Pairs, Ops):
             raise TypeError(f"{name} has no vector form")
         return self.step(FUNCTIONS[name], *arguments)
 
-    def step(self, template: str, *operands: Any) -> "Symbol":
+    def step(self, template: str, *operands: Any) -> Symbol:
         symbol = Symbol(self, f"v{len(self.steps)}")
         self.steps.append(f"{symbol.name} = {template.format(*map(self._name, operands))}")
         return symbol
@@ -69,7 +69,7 @@ class Trace(Pairs, Ops):
         return f"c{len(self.constants) - 1}"
 
 
-def _operator(template: str) -> Callable[..., "Symbol"]:
+def _operator(template: str) -> Callable[..., Symbol]:
     return lambda symbol, *others: symbol.trace.step(template, symbol, *others)
 
 
@@ -124,15 +124,15 @@ class Dual(_Operand):
     value: Array
     factor: float
     partial: Array
-    op: "DualOps"
+    op: DualOps
 
-    def chain(self, value: Array, factor: float, partial: Array = None) -> "Dual":
+    def chain(self, value: Array, factor: float, partial: Array = None) -> Dual:
         """The chain rule, for a function of this with the derivative `factor · partial`."""
         if self.partial is not None:
             partial = self.partial if partial is None else partial * self.partial
         return Dual(value, factor * self.factor, partial, self.op)
 
-    def plus_derivative(self, other: "Dual") -> "Dual":
+    def plus_derivative(self, other: Dual) -> Dual:
         """This value, with both derivatives added."""
         if not self.factor:
             return Dual(self.value, other.factor, other.partial, self.op)
@@ -142,12 +142,12 @@ class Dual(_Operand):
             return self.chain(self.value, 1 + ratio)
         return Dual(self.value, self.factor, mine + theirs * ratio, self.op)
 
-    def __add__(self, other: "Dual | float") -> "Dual":
+    def __add__(self, other: Dual | float) -> Dual:
         if isinstance(other, Dual):
             return self.chain(self.value + other.value, 1.0).plus_derivative(other)
         return self.chain(self.value + _number(other), 1.0)
 
-    def __mul__(self, other: "Dual | float") -> "Dual":
+    def __mul__(self, other: Dual | float) -> Dual:
         if isinstance(other, Dual):
             value = self.value * other.value
             mine, theirs = self.chain(value, 1.0, other.value), other.chain(value, 1.0, self.value)
@@ -156,19 +156,19 @@ class Dual(_Operand):
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> "Dual":
+    def __neg__(self) -> Dual:
         return self * -1.0
 
-    def __sub__(self, other: "Dual | float") -> "Dual":
+    def __sub__(self, other: Dual | float) -> Dual:
         return self + -other
 
-    def __rsub__(self, other: float) -> "Dual":
+    def __rsub__(self, other: float) -> Dual:
         return self.chain(_number(other) - self.value, -1.0)
 
-    def __truediv__(self, other: "Dual | float") -> "Dual":
+    def __truediv__(self, other: Dual | float) -> Dual:
         return self * (1 / other)
 
-    def __rtruediv__(self, other: float) -> "Dual":
+    def __rtruediv__(self, other: float) -> Dual:
         inverse = 1.0 / self.value
         reciprocal = self.chain(inverse, -1.0, inverse * inverse)
         return reciprocal if _number(other) == 1 else reciprocal * other

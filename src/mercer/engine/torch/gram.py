@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, combinations_with_replacement, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,8 +18,6 @@ from mercer.inputs import Integers
 from mercer.kernels.base import Kernel
 from mercer.kernels.distances import check_pairs_shape
 from mercer.kernels.vocabulary import Array, Ops, Pairs
-
-T = TypeVar("T")
 
 # For more rows, autograd keeps no tiles, and computes each again on the way back.
 KEPT_ROWS = 4096
@@ -61,7 +59,7 @@ class TensorGram:
     def __len__(self) -> int:
         return len(self.geometry)
 
-    def attached(self, *samples: Tensor) -> "TensorGram":
+    def attached(self, *samples: Tensor) -> TensorGram:
         """The same matrix, as a function of `samples`, which end to end are its rows."""
         side, width = tile_rows(self.geometry.rows), self.geometry.dtype
         parts = [
@@ -94,7 +92,7 @@ class TensorGram:
         x, y = (rows, rows) if left is None else (rows[left], rows[right])
         return self._evaluate(_MatchedPairs(self, x, y)).expand(len(x)).to(widest(x))
 
-    def map(
+    def map[T](
         self, reduce: Callable[[slice, slice], T], *, samples: int = 1
     ) -> Iterator[tuple[T, slice, slice]]:
         """`reduce` of each tile in the upper triangle.

@@ -17,6 +17,7 @@ from mercer.engine.torch.distances import TensorGeometry
 from mercer.engine.torch.gram import TORCH, TensorGram, exp_of, places
 from mercer.kernels.base import Constant, Kernel, Product, Sum
 from mercer.kernels.formulas import Linear, gaussian_bandwidths
+lazy from mercer.engine.jit.compile import FusedGradient
 
 # From so many rows on, and up to so many columns, a CPU runs one compiled loop instead of tiles.
 COMPILE_FROM, COMPILED_COLUMNS = 1 << 12, 16
@@ -55,7 +56,7 @@ class PooledSum:
                 return factor * self._under(right).of(x, y)
         return self.by_autograd(x, y)
 
-    def _under(self, kernel: Kernel) -> "PooledSum":
+    def _under(self, kernel: Kernel) -> PooledSum:
         return replace(self, gram=replace(self.gram, kernel=kernel))
 
     def by_autograd(self, x: Tensor, y: Tensor) -> Tensor:
@@ -95,8 +96,6 @@ class PooledSum:
         return self._compiled(wanted) if rows.is_cpu and pays else self._by_tiles(wanted)
 
     def _compiled(self, wanted: slice) -> tuple[Tensor, Tensor]:
-        from mercer.engine.jit.compile import FusedGradient
-
         rows, total = to_host(self.gram.geometry.rows), 0.0
         weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights)
         fused, gradient = FusedGradient(self.gram.kernel, rows), np.zeros(rows.shape)
@@ -113,7 +112,7 @@ class PooledSum:
                 samples[own], samples[other], weights[sides[other]], gradient=needed[own]
             )
             sums *= weights[sides[own], None]
-            total += counts * factor * sums[:, 0].sum()
+            total += counts * factor * float(sums[:, 0].sum())
             if needed[own]:
                 gradient[sides[own]] += (1 + (own == other)) * factor * sums[:, 1:]
         if self.diagonal:

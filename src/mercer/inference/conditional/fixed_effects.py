@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+lazy from scipy.interpolate import BSpline
 
 from mercer.inference.variables import cell_numbers
 from mercer.inputs import Floats, Integers
@@ -61,8 +62,6 @@ class FixedEffects:
 
     def with_spline(self, column: Floats, knots: Floats) -> Self:
         """These terms, and a cubic spline along `column`."""
-        from scipy.interpolate import BSpline
-
         distinct = np.unique(np.append(knots, [column.min(), column.max()]))
         return self._with(BSpline.design_matrix(column, np.pad(distinct, 3, "edge"), 3))
 

@@ -175,7 +175,7 @@ class Regression:
     @classmethod
     def fit(
         cls, z: Regressors, targets: Floats, index: Floats | None = None, *, loo: bool = False
-    ) -> "Regression":
+    ) -> Regression:
         """With `loo`, the fit that predicts best, and its leave-one-out residuals."""
         left, terms = z.effects.remove(targets)
         if z.is_discrete:
@@ -186,7 +186,7 @@ class Regression:
         scales = column_scales(points[:TUNING_ROWS], left[:TUNING_ROWS], landmarks=48, steps=25)
         return _solve(z, targets, index, points, scales, loo)
 
-    def refined(self) -> "Regression":
+    def refined(self) -> Regression:
         """This fit, with more fixed effects while its residuals are autocorrelated."""
         fit, n, distinct = self, len(self.targets), self.z.distinct(self.targets[:, 0])
         for turn in range(0 if self.z.is_discrete else MOST_REFITS):

@@ -77,14 +77,14 @@ def variable_residuals(
         values = points @ axes[:MOST_COLUMNS].T
         columns = [Column(str(axis)) for axis in range(values.shape[1])]
     each = [_centre(*one, z) for one in zip(values.T, columns, strict=True)]
-    sets = list(map(_column_features, each, columns))
+    sets = list(map(_column_features, each, columns, strict=True))
     rows = np.all([one.rows for one in each], axis=0)
     if len(columns) > 1 and rows.sum() >= min(FEWEST_KEPT, len(rows)):
         left = np.column_stack([one.values[rows[one.rows]] for one in each])
         components = KernelComponents.fit(left[: pilot_rows(len(columns))], columns, JOINT_FEATURES)
         blocks = np.array_split(left, len(left) // 4096 + 1)
         joint = np.vstack([components(block) for block in blocks]).astype(np.float64)
-        inflation = max(one.inflation.max(initial=1) for one in sets)
+        inflation = max(float(one.inflation.max(initial=1)) for one in sets)
         together = _Centred(left, rows, z.among(rows), None, inflation)
         sets.append(_residualise(joint, np.zeros(joint.shape[1], np.intp), together))
     return [one for one in sets if one.features.size]

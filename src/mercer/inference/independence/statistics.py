@@ -215,7 +215,7 @@ class RangePair:
             return logs[:, 0]
         logs -= 0.75 * np.float32(np.log(pairs))
         # Σ log(1 + eˡ), in which a large l is its own term.
-        beyond = 0.0
+        beyond: Floats | float = 0.0
         if logs.max() > LARGEST_EXPONENT:
             beyond = np.clip(logs - LARGEST_EXPONENT, 0, np.inf).sum(axis=1)
             np.clip(logs, -np.inf, LARGEST_EXPONENT, out=logs)
