@@ -32,7 +32,7 @@ def test_starting_and_small_inputs_load_no_heavy_library(code):
 
 
 def test_help_needs_no_extra():
-    code = "import mercer, pydoc; [pydoc.render_doc(getattr(mercer, n)) for n in mercer.__all__]"
+    code = "import mercer, pydoc; pydoc.render_doc(mercer)"
     assert not modules_after(code) & {"torch", "dask"}
 
 

@@ -46,7 +46,7 @@ lazy from mercer.scores.statistics import FeatureStatistics
 
 __version__ = "0.2.0"
 
-# Without `torch`, since `import *` must work without that extra.
+# Without `torch`, since `import *` and `help` must work without that extra.
 __all__ = [
     "Comparison",
     "ConditionalEmbedding",
@@ -93,3 +93,7 @@ __all__ = [
     "two_sample_test",
     "witness",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
