@@ -9,6 +9,9 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+# A script for a process of its own, which the search for doctests would run here.
+collect_ignore = ["global_state.py"]
+
 matplotlib.use("agg")
 settings.register_profile(
     "seeded",
