@@ -5,12 +5,12 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from importlib import import_module
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 lazy import narwhals
+lazy import pyarrow
 lazy from narwhals import dependencies as nw
 
 type Floats = NDArray[np.floating[Any]]
@@ -291,7 +291,7 @@ def column_key(name: object) -> str:
 def _table_to_array(table: Any, name: str, columns: Names) -> NDArray[Any]:
     table = narwhals.to_native(table, pass_through=True)
     if _is_instance(table, "pyarrow", "RecordBatch") or _is_query(table):
-        table = import_module("pyarrow").table(table)
+        table = pyarrow.table(table)
     names = column_names(table) or ()
     order = column_positions(names, columns or names, name)
     # Narwhals spends long on each column, so it sees only the first of each type.

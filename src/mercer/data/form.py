@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals import dependencies, to_native
 from numpy.typing import NDArray
+lazy import pandas
+lazy import polars
+lazy import torch
 
 from mercer.data.arrays import ArraySample
 from mercer.data.open import is_tabular
@@ -84,7 +86,7 @@ class Form:
         if self.library == "pandas":
             return self._pandas(table)
         if self.library == "polars":
-            frame = import_module("polars").DataFrame(table)
+            frame = polars.DataFrame(table)
             return frame.to_series() if self.is_vector else frame
         return table[0] if self.is_vector else table
 
@@ -139,7 +141,7 @@ class Form:
             dtype = np.dtype(self.fields[0].dtype)
             array = (values if dtype.kind == "f" else _rounded(values, dtype)).astype(dtype)
         array = array[:, 0] if self.is_vector else array
-        return import_module("torch").from_numpy(array) if self.library == "torch" else array
+        return torch.from_numpy(array) if self.library == "torch" else array
 
     def _pandas(self, table: pa.Table) -> Any:
         frame = table.to_pandas()
@@ -153,7 +155,6 @@ class Form:
             return frame.iloc[:, 0].rename(labels[0])
         if not self.header:
             return frame.set_axis(labels, axis=1)
-        pandas = import_module("pandas")
         rows = zip(*labels, strict=True) if len(self.header) > 1 else [labels]
         levels = [
             pandas.Index(list(row), dtype or None, name=name, tupleize_cols=False)
