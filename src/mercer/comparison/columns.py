@@ -1,6 +1,7 @@
 """Which columns changed, and which pairs of columns go together differently."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from mercer.comparison.findings import Finding
 from mercer.comparison.result import ColumnResult, PairResult, Term
 from mercer.comparison.subsample import Subsample
 from mercer.comparison.uncertainty import error_inflation
+from mercer.inference.two_sample.test import Run
 from mercer.inputs import Floats, Integers
-from mercer.resampling.pvalues import minus_log_p, step_down
+from mercer.resampling.pvalues import Family, minus_log_p, step_down
 from mercer.runtime.threads import run
 from mercer.schema.schema import Column
 from mercer.sketch.scaling import ONE_HOT_LEVELS, levels_by_frequency
@@ -18,26 +20,55 @@ from mercer.sketch.scaling import ONE_HOT_LEVELS, levels_by_frequency
 DRAWN_COLUMNS = 24
 
 
-def rank_columns(statistics: Floats, pvalue: float) -> dict[int, float]:
-    """Each column's adjusted p-value, the most changed first. None is below the test's own."""
-    pvalues = np.maximum(step_down(minus_log_p(statistics)), pvalue)
-    return {int(one): float(pvalues[one]) for one in np.lexsort((-statistics[:, 0], pvalues))}
+class Evidence(NamedTuple):
+    """What one run of the test says of the columns, and of products of two."""
+
+    pvalues: Floats
+    statistics: Floats
+    products: Floats
+    """Products × relabellings."""
+
+    @classmethod
+    def of(cls, families: dict[str, Family]) -> Evidence:
+        each = families["column"].parts
+        products = families["correlation"].parts if "correlation" in families else each[:0]
+        return cls(step_down(minus_log_p(each)), each[:, 0].copy(), products)
+
+
+def rank_columns(runs: Sequence[Run[Evidence | None]], pvalue: float) -> dict[int, float]:
+    """Each column's adjusted p-value, the most changed first. None is below the test's own.
+
+    A column answers to the groups in which its own rows are alike.
+    """
+    each = [
+        np.minimum(run.kept.pvalues, run.approximate) * (run.reading.suspects if run.reading else 1)
+        for run in runs
+        if run.kept
+    ]
+    assert runs[0].kept
+    pvalues, statistics = np.max(each, 0, initial=pvalue), runs[0].kept.statistics
+    return {int(one): float(pvalues[one]) for one in np.lexsort((-statistics, pvalues))}
 
 
 def rank_pairs(
-    owners: Integers, squares: Floats, changed: Collection[int], pvalue: float, alpha: float
+    owners: Integers,
+    runs: Sequence[Run[Evidence | None]],
+    changed: Collection[int],
+    pvalue: float,
+    alpha: float,
 ) -> dict[tuple[int, int], float]:
     """The pairs whose adjusted p-value is at most `alpha`, the strongest first.
 
-    `squares` are products × relabellings, and `owners` each product's two columns.
-    A changed column is in no pair: its own change moves its products with every other column.
+    `owners` are each product's two columns. A changed column is in no pair: its own change moves
+    its products with every other column.
     """
     free = np.flatnonzero(~np.isin(owners, list(changed)).any(1))
-    if pvalue > alpha or not len(free):
+    if not len(free):
         return {}
-    pvalues = np.maximum(step_down(squares[free]), pvalue)
+    squares = [run.kept.products[free] for run in runs if run.kept]
+    pvalues = np.max(list(map(step_down, squares)), 0, initial=pvalue)
     pairs: dict[tuple[int, int], float] = {}
-    for place in np.argsort(-squares[free, 0], kind="stable"):
+    for place in np.argsort(-squares[0][:, 0], kind="stable"):
         if pvalues[place] <= alpha:
             first, second = owners[free[place]]
             pairs.setdefault((int(first), int(second)), float(pvalues[place]))

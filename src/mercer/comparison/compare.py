@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mercer.comparison.columns import describe_columns, describe_pairs, rank_columns, rank_pairs
+from mercer.comparison.columns import (
+    Evidence,
+    describe_columns,
+    describe_pairs,
+    rank_columns,
+    rank_pairs,
+)
 from mercer.comparison.diagnostics import find_copies, find_serial_correlation
 from mercer.comparison.effect import map_rows, measure_effect, over_represented
 from mercer.comparison.result import Comparison, RowsUsed, Side, Verdict
@@ -17,7 +23,7 @@ from mercer.data.sample import Dataset
 from mercer.features.files import Features, check_one_model
 from mercer.features.loading import load_matching
 from mercer.features.sources import is_feature_source
-from mercer.inference.two_sample.test import MOST_RESAMPLES, run_test
+from mercer.inference.two_sample.test import MOST_RESAMPLES, TwoSampleResult, run_test
 from mercer.inputs import Floats, Labels, Seed, TableLike, as_generator, as_number
 from mercer.readers.paths import is_path
 from mercer.readers.selection import Wanted
@@ -25,6 +31,7 @@ from mercer.resampling.draws import check_resamples
 from mercer.runtime.threads import single_blas_thread
 from mercer.schema.schema import Column
 from mercer.sketch.moments import Correlations
+from mercer.structure.result import check_structure
 
 
 def compare(
@@ -35,6 +42,8 @@ def compare(
     ignore: Wanted = (),
     include: Wanted = (),
     groups: Labels | None = None,
+    time: str | bool | None = None,
+    independent: bool = False,
     alpha: float = 0.05,
     n_resamples: int = 9999,
     rng: Seed = None,
@@ -57,6 +66,11 @@ def compare(
     groups
         What binds rows that belong together: a column's name, a timestamp with a period as in
         "time:day", or one array of labels for each of `a` and `b`.
+    time
+        The column that orders the rows, or True if their own order is time.
+    independent
+        Take the rows to be independent. Otherwise, unless `groups` are named, rows that are alike
+        along time, share an identifier or are copies are found, and compared in whole groups.
     alpha
         The chance of finding a difference where there is none, and of naming any unchanged column.
     n_resamples
@@ -76,30 +90,36 @@ def compare(
     True
     """
     alpha = check_options(alpha, n_resamples)
-    data = open_inputs(a, b, groups=groups, columns=columns, ignore=ignore, include=include)
-    return compare_data(data, alpha, n_resamples, rng)
+    check_structure(time, independent)
+    choice = {"columns": columns, "ignore": ignore, "include": include}
+    data = open_inputs(a, b, groups=groups, time=time, **choice)
+    return compare_data(data, alpha, n_resamples, rng, independent=independent)
 
 
-def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> Comparison:
+def compare_data(
+    data: Dataset, alpha: float, n_resamples: int, seed: Seed, *, independent: bool = False
+) -> Comparison:
     """`compare`, once the options are checked and the inputs are open."""
     rng = as_generator(seed)
 
     # Whether they differ: the test, on every row.
-    test, features, families = run_test(data, n_resamples, rng)
-    differs, could_differ = test.pvalue <= alpha, test.smallest_pvalue <= alpha
-    verdict: Verdict = "different"
-    if not differs:
-        verdict = "no difference found" if could_differ else "too little data"
+    keep = Evidence.of if data.unit == "row" else None
+    test, features, runs = run_test(
+        data, n_resamples, rng, independent=independent, alpha=alpha, keep=keep
+    )
+    verdict, differs = _verdict(test, alpha), test.pvalue <= alpha
+    # What follows allows for the grouping with the fewest groups.
+    rows_as_read, reading = data, runs[1].reading if test.structure else None
+    data = reading.data if reading else data
 
     # Which columns and pairs: from the test's own permutations. An embedding's coordinates mean
     # nothing to a reader, so none is named.
-    pvalues = rank_columns(families["column"].parts, test.pvalue) if data.unit == "row" else {}
+    pvalues = rank_columns(runs, test.pvalue) if keep else {}
     changed = [one for one, pvalue in pvalues.items() if pvalue <= alpha]
     pairs = {}
-    if pvalues and "correlation" in families:
-        products = features[Correlations].columns, families["correlation"].parts
-        pairs = rank_pairs(*products, changed, test.pvalue, alpha)
-    del families  # they hold every statistic under every relabelling
+    if pvalues and differs:
+        pairs = rank_pairs(features[Correlations].columns, runs, changed, test.pvalue, alpha)
+    del runs  # they hold statistics under every relabelling
 
     with single_blas_thread():
         # How they changed. From here on, subsamples stand in for the data.
@@ -111,11 +131,17 @@ def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> C
         # How much, and at which rows: from the witness function.
         auc, interval, scores = measure_effect(features, x, y, rng, score_rows=differs)
         a, b = (_side(data, side, one, scores, leading) for side, one in enumerate((x, y)))
+        if reading:
+            a, b = replace(a, groups=reading.counts[0]), replace(b, groups=reading.counts[1])
 
         # What to doubt: a shift too small to find, and rows that are not independent.
         shift = detectable_shift(data, x, y, alpha) if verdict == "no difference found" else None
         copies = find_copies(x, y, rng)
-        neighbours = find_serial_correlation(data, x, y, features.scaling) if columns else None
+        neighbours = None
+        if columns and rows_as_read.group_sizes is None:
+            neighbours = find_serial_correlation(
+                rows_as_read, data.columns, (x, y), features.scaling
+            )
 
         return Comparison(
             verdict=verdict,
@@ -123,6 +149,8 @@ def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> C
             alpha=alpha,
             smallest_pvalue=test.smallest_pvalue,
             n_resamples=int(n_resamples),
+            approximate=test.approximate,
+            structure=test.structure,
             auc=auc,
             auc_interval=interval,
             detectable_shift=shift,
@@ -137,6 +165,14 @@ def compare_data(data: Dataset, alpha: float, n_resamples: int, seed: Seed) -> C
             notes=data.notes,
             map=map_rows(features, (x, y), scores, leading, rng) if differs else None,
         )
+
+
+def _verdict(test: TwoSampleResult, alpha: float) -> Verdict:
+    if test.pvalue <= alpha:
+        return "different"
+    if test.structure and test.structure.pvalue_if_sorted <= alpha:
+        return "depends on the order"
+    return "no difference found" if test.smallest_pvalue <= alpha else "too little data"
 
 
 def _side(

@@ -1,12 +1,15 @@
 """Signs that rows are not independent, as the test assumes: copies, and serial correlation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mercer.comparison.result import Copies, Neighbours
 from mercer.comparison.subsample import Subsample
-from mercer.data.sample import Dataset
+from mercer.data.sample import Dataset, Sample
 from mercer.inputs import Floats, Integers
 from mercer.resampling.pvalues import permutation_pvalue
+from mercer.schema.schema import Column
 from mercer.sketch.scaling import RobustScaling
 
 DRAWS = 9_999
@@ -57,23 +60,26 @@ def _on_both_sides(sizes: Integers, n: int, m: int) -> Floats:
 
 
 def find_serial_correlation(
-    data: Dataset, x: Subsample, y: Subsample, scaling: RobustScaling
+    data: Dataset, columns: Sequence[Column], sides: Sequence[Subsample], scaling: RobustScaling
 ) -> Neighbours | None:
     """The most correlated column: in the rows' own order, or else in the first timestamp's."""
-    if data.group_sizes is not None or not len(scaling.owners):
+    if not len(scaling.owners):
         return None
-    timestamp = next(iter(data.schema.timestamps), None)
+    timestamp = next((one.column.name for one in data.schema.keys if not one.is_identifier), None)
     for order in dict.fromkeys([None, timestamp]):
-        sides = [side.runs if order is None else _in_time(side, order) for side in (x, y)]
-        correlations = _serial_correlations([scaling(rows) for rows in sides])
+        rows = [
+            side.runs if order is None else _in_time(side, sample, len(data.columns))
+            for side, sample in zip(sides, data.samples, strict=True)
+        ]
+        correlations = _serial_correlations(list(map(scaling, rows)))
         if correlations.max() >= HARMFUL_CORRELATION:
-            column = data.columns[scaling.owners[correlations.argmax()]]
+            column = columns[scaling.owners[correlations.argmax()]]
             return Neighbours(column.name, column.kind, float(correlations.max()), order, timestamp)
     return None
 
 
-def _in_time(side: Subsample, timestamp: str) -> Floats:
-    return side.values[np.argsort(side.sample.times(timestamp, side.positions), kind="stable")]
+def _in_time(side: Subsample, sample: Sample, clock: int) -> Floats:
+    return side.values[np.argsort(sample.keyed().take(side.positions)[:, clock], kind="stable")]
 
 
 def _serial_correlations(sides: list[Floats]) -> Floats:

@@ -34,10 +34,7 @@ def measure_effect(
     """
     values = np.concatenate([x.values, y.values])
     in_x = np.arange(len(values)) < len(x.values)
-    if x.groups is None or y.groups is None:
-        units = _rows_with_their_copies(values)
-    else:
-        units = np.unique(np.concatenate([x.groups, y.groups]), return_inverse=True)[1]
+    units, are_independent = _units(x, y, values)
     # A random rank for each unit, stratified by the sides that it is on. Even ranks are held out.
     has_x, has_y = (np.bincount(units, side) > 0 for side in (in_x, ~in_x))
     ranks = np.argsort(np.argsort(has_y.astype(int) - has_x + rng.random(len(has_x))))[units]
@@ -62,7 +59,20 @@ def measure_effect(
     if has_auc:
         scores = [witnesses[0](values[part]) for part in parts[:2]]
         auc, interval = auc_with_interval(scores[0], scores[1], units[parts[0]], units[parts[1]])
+        interval = interval if are_independent else None
     return auc, interval, [witnesses[-1](one.values) for one in (x, y) if score_rows]
+
+
+def _units(x: Subsample, y: Subsample, values: Floats) -> tuple[Integers, bool]:
+    """Each row's unit, and whether those are independent. One day can only be halved by rows."""
+    if x.groups is None or y.groups is None:
+        return _rows_with_their_copies(values), True
+    are_few = [len(np.unique(groups)) < 2 * FEWEST_HELD_OUT for groups in (x.groups, y.groups)]
+    units = np.concatenate([x.groups, y.groups])
+    if any(are_few):
+        by_rows = np.repeat(are_few, [len(x.values), len(y.values)])
+        units = np.where(by_rows, -1 - _rows_with_their_copies(values), units)
+    return np.unique(units, return_inverse=True)[1], not any(are_few)
 
 
 def _rows_with_their_copies(values: Floats) -> Integers:

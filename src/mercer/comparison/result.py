@@ -8,13 +8,14 @@ lazy from matplotlib.figure import Figure
 from mercer.comparison.findings import Both, Change, Value, derived, in_words
 from mercer.inputs import Floats, as_number
 from mercer.schema.schema import Kind, SetAside
+from mercer.structure.result import Structure
 lazy from mercer.report.page import as_fragment, as_page
 lazy from mercer.report.plots import plot_comparison
 lazy from mercer.report.record import as_json
 lazy from mercer.report.terminal import as_text
 lazy from mercer.report.wording import gate_reasons
 
-Verdict = Literal["different", "no difference found", "too little data"]
+Verdict = Literal["different", "no difference found", "too little data", "depends on the order"]
 Status = Literal["passed", "failed", "not judged"]
 
 
@@ -214,6 +215,8 @@ class Comparison:
     alpha: float
     smallest_pvalue: float
     n_resamples: int
+    approximate: bool
+    structure: Structure | None
     auc: float | None
     auc_interval: AucInterval | None
     detectable_shift: float | None
@@ -261,7 +264,7 @@ class Comparison:
         """
         if max_auc is None and not fail_on_difference:
             raise ValueError("a gate needs max_auc, or fail_on_difference=True, or both")
-        could_differ = self.verdict != "too little data"
+        could_differ = self.verdict in ("different", "no difference found")
         checks = {"columns": _status(fails=bool(self.a.only_here or self.b.only_here))}
         if fail_on_difference:
             checks["fail_on_difference"] = _status(fails=self.differs, could_fail=could_differ)

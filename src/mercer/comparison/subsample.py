@@ -78,7 +78,7 @@ def _keep(
     """One batch's part of each array of a Subsample."""
     group_share, row_share, described_share, run_share, hashed_share = shares
     # A row's draw depends on its position alone, so the batches' sizes do not matter.
-    positions = np.arange(batch.start, batch.start + len(batch.values))
+    positions = batch.positions
     uniform = fractions(positions, seed)
     groups = positions if batch.groups is None else batch.groups
     kept = uniform * group_share < row_share

@@ -94,5 +94,5 @@ def hold_out(values: Floats, firsts: Integers) -> tuple[Floats, Floats]:
 def rate(rows: pa.Table, real: pa.Table, seed: int) -> Comparison:
     """`compare` on all of `real`'s columns, even if so few rows make one look like a key."""
     data = open_data([rows, real], columns=real.column_names, names=("synthetic", "held-out"))
-    rating = compare_data(data, 0.05, 9999, seed)
+    rating = compare_data(data, 0.05, 9999, seed, independent=True)
     return replace(rating, b=replace(rating.b, over_represented=()))  # these are real rows

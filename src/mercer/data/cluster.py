@@ -74,8 +74,9 @@ class ClusterSample(Sample):
     def take(self, positions: Integers) -> Floats:
         return np.concatenate(self._at(lambda sample, own: sample.take(own), positions))
 
-    def times(self, name: str, positions: Integers) -> Floats:
-        return np.concatenate(self._at(lambda sample, own: sample.times(name, own), positions))
+    def keyed(self) -> ClusterSample:
+        numbered = [(index, *shard) for index, shard in enumerate(self.shards)]
+        return replace(self, opener=partial(_open_keyed, self.opener), shards=numbered)
 
     def row_numbers(self, positions: Integers) -> Integers:
         if not self.has_gaps:
@@ -204,6 +205,16 @@ def _open_mapped(empty: ArraySample, path: Path, start: int, length: int) -> Arr
 def _open_table(empty: TableSample, start: int, length: int, *shard: Any) -> TableSample:
     source = empty.source.of_shard(*shard)
     return replace(empty, name=source.parts[0].name, source=source, lengths=[length])
+
+
+def _open_keyed(
+    opener: Callable[..., Any], start: int, length: int, index: int, *shard: Any
+) -> Any:
+    sample = opener(start, length, *shard)
+    if isinstance(sample, TableSample):
+        # Only the order of these row numbers matters, so a shard need not know the others' rows.
+        sample = replace(sample, source=replace(sample.source, first_row=index << 32))
+    return sample.keyed()
 
 
 def _numbers_and_extent(sample: TableSample, positions: Integers) -> tuple[Integers, int]:

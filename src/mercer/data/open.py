@@ -28,6 +28,7 @@ def open_data(
     *,
     names: Sequence[str] = ("x", "y"),
     groups: Labels | None = None,
+    time: str | bool | None = None,
     columns: Wanted | None = None,
     ignore: Wanted = (),
     include: Wanted = (),
@@ -45,6 +46,8 @@ def open_data(
     groups
         One array of labels for each sample, a column's name, or a timestamp column with a period,
         as in "time:day".
+    time
+        The column that orders the rows, or True for their own order.
     columns, ignore, include, keep
         See `Selection`.
     split_by, split_values
@@ -55,10 +58,11 @@ def open_data(
         with "device", tensors also stay on their accelerator; with "memory", neither does.
     """
     column, labels = (groups, None) if isinstance(groups, str) else (None, groups)
-    selection = Selection(columns, ignore, include, column, keep, split_by, split_values)
+    clock = time if isinstance(time, str) else None
+    selection = Selection(columns, ignore, include, column, keep, split_by, split_values, clock)
     given = zip(names[: len(inputs)], inputs, strict=True)
     named = [(name, as_frame(one, name)) for name, one in given]
-    are_arrays = column is None and split_by is None and not any(is_tabular(x) for _, x in named)
+    are_arrays = column is clock is split_by is None and not any(is_tabular(x) for _, x in named)
     if are_arrays and place == "device" and on_accelerator(*inputs):
         data = open_tensors(named)
     elif place != "memory" and any(is_dask(one) or isinstance(one, SharedPath) for one in inputs):
@@ -68,6 +72,7 @@ def open_data(
     else:
         # Arrays do not wait for Arrow to load.
         data = open_tables([open_source(one, name) for name, one in named], selection)
+    data = replace(data, time=time or False)
     return data if labels is None else _with_groups(data, labels)
 
 

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import Column, Schema
 from mercer.schema.schema import SetAside as SetAside  # where pickled generators look for it
+lazy from mercer.engine.torch import devices
 
 PILOT_ROWS, FEWEST_PILOT_ROWS = 1 << 14, 1 << 10
 PILOT_CELLS = 1 << 20
@@ -26,6 +28,15 @@ class Batch:
     start: int
     values: Floats
     groups: Integers | None = None
+
+    @property
+    def positions(self) -> Integers:
+        return np.arange(self.start, self.start + len(self.values))
+
+    def on_host(self) -> Batch:
+        """With its values in NumPy, if they were on an accelerator."""
+        is_here = isinstance(self.values, np.ndarray)
+        return self if is_here else replace(self, values=devices.to_host(self.values))
 
 
 class Sample(ABC):
@@ -60,9 +71,9 @@ class Sample(ABC):
         """
         return positions
 
-    def times(self, name: str, positions: Integers) -> Floats:
-        """A column of `Schema.timestamps` at ascending `positions`, in seconds since 1970."""
-        raise KeyError(name)
+    def keyed(self) -> Sample:
+        """The same rows with more columns: `Schema.keys`, then a split table's row numbers."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +91,10 @@ class Dataset:
     unit: Literal["row", "image", "text"] = "row"
     items: tuple[Sequence[str] | None, ...] = ()
     """Where a row is the features of an image or a text: each sample's file names or texts."""
+    is_split: bool = False
+    """Whether the samples are parts of one table, whose order they then share."""
+    time: str | bool = False
+    """What the caller named as time: a column, which leads `Schema.keys`, or the rows' order."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -95,6 +110,15 @@ class Dataset:
         """The pooled rows, in memory."""
         parts = [sample.load().values for sample in self.samples]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    @property
+    def keys(self) -> Floats:
+        """The pooled rows' `Schema.keys`."""
+        width = len(self.columns)
+        parts = (
+            one.keyed().map(lambda batch: batch.values[:, width:].copy()) for one in self.samples
+        )
+        return np.concatenate(list(chain.from_iterable(parts)))
 
     def pilot(self, rng: np.random.Generator) -> Floats:
         """Some of the pooled rows in random order, so that any first few are a uniform draw too."""

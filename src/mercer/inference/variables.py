@@ -1,7 +1,7 @@
 """The variables of an independence test, from any container to a Dataset each."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,26 +19,82 @@ from mercer.inputs import (
     is_tensor,
 )
 from mercer.schema.schema import Column
+from mercer.structure.pairings import PairedRows, Tie
+from mercer.structure.result import Kind
 lazy from mercer.readers.arrow import to_arrow
+lazy from mercer.schema.kinds import suggests_unit
+
+FEWEST_NAMED = 8
+"""With fewer values, a column such as "clinic" is a category, and not who the rows are about."""
+
+
+class Variables(NamedTuple):
+    """x, y and any z; each option's labels, as numbers; and what may tie the rows."""
+
+    data: list[Dataset]
+    labels: list[Integers | None]
+    time: str | bool
 
 
 def open_variables(
-    x: Any, y: Any, z: Any = None, *, minimum: int, **labels: Any
-) -> tuple[list[Dataset], list[Integers | None]]:
-    """x, y and any z, of at least `minimum` rows; and each option's `labels`, as numbers.
+    x: Any, y: Any, z: Any = None, *, minimum: int, time: str | bool | None = None, **labels: Any
+) -> Variables:
+    """Variables of at least `minimum` rows.
 
-    Labels may name a column of x or y, which is then left out. A timestamp counts as a number,
-    unless x and y both have it: then it is the rows' key. No column of z is set aside.
+    Labels and `time` may name a column of x or y, which is then left out. A timestamp counts as a
+    number, unless x and y both have it: then it is the rows' key. No column of z is set aside.
     """
     x, y, z = map(from_containers, (x, y, z), "xyz", strict=True)
     named = [one for one in labels.values() if isinstance(one, str)]
     labels = {option: _look_up(one, option, x, y) for option, one in labels.items()}
-    data = {"x": _open(x, "x", minimum, y, named), "y": _open(y, "y", minimum, x, named)}
+    if isinstance(time, str) and not any(_has_column(one, time) for one in (x, y, z)):
+        raise ValueError(
+            f"time names {time!r}, which is a column of no variable; add it to x, or sort the rows "
+            "by it and pass time=True"
+        )
+    data = {
+        "x": _open(x, "x", minimum, y, named, time),
+        "y": _open(y, "y", minimum, x, named, time),
+    }
     if not _is_empty(z):
         data["z"] = _open(z, "z", minimum)
     check_paired(**{name: one.values for name, one in data.items()})
     rows = len(data["x"].values)
-    return list(data.values()), [_numbers(one, option, rows) for option, one in labels.items()]
+    numbers = [_numbers(one, option, rows) for option, one in labels.items()]
+    return Variables(list(data.values()), numbers, time or False)
+
+
+def paired_rows(data: Sequence[Dataset], time: str | bool, tested: int = 2) -> PairedRows:
+    """The variables' columns side by side, and their keys. Those after `tested` are only given."""
+    values = np.hstack([one.values for one in data]) if len(data) > 1 else data[0].values
+    columns, ties, start = [column for one in data for column in one.columns], {}, 0
+    for at, one in enumerate(data):
+        if rules := one.schema.keys:
+            for rule, keys in zip(rules, one.keys.T, strict=False):
+                kind: Kind = "identifier" if rule.is_identifier else "time"
+                ties[column_key(rule.column.name)] = Tie(kind, rule.column.name, keys)
+        for index, column in enumerate(one.columns, start):
+            own, key = values[:, index], column_key(column.name)
+            if column.kind == "timestamp" or (isinstance(time, str) and key == column_key(time)):
+                ties.setdefault(key, Tie("time", column.name, own, index))
+            elif (
+                at < tested
+                and one.schema.rules
+                and len(one.columns) > 1
+                and _names_units(column, own)
+            ):
+                ties[key] = Tie("identifier", column.name, own, index)
+        start += len(one.columns)
+    if time:
+        clock = (
+            Tie("time", None, np.arange(len(values))) if time is True else ties[column_key(time)]
+        )
+        ties = {key: one for key, one in ties.items() if one.kind != "time"} | {"": clock}
+    return PairedRows(values, columns, list(ties.values()), bool(time))
+
+
+def _names_units(column: Column, values: Floats) -> bool:
+    return suggests_unit(column.name) and FEWEST_NAMED <= len(np.unique(values)) <= len(values) / 2
 
 
 def varying(values: Floats, columns: Sequence[Column]) -> tuple[Floats, list[Column]]:
@@ -60,7 +116,12 @@ def cell_numbers(*columns: Floats | Integers) -> Integers:
 
 
 def _open(
-    data: Any, name: str, minimum: int, other: Any = None, labels: Sequence[str] = ()
+    data: Any,
+    name: str,
+    minimum: int,
+    other: Any = None,
+    labels: Sequence[str] = (),
+    time: str | bool | None = None,
 ) -> Dataset:
     """One variable, in memory. A column that is alone is never set aside."""
 
@@ -68,12 +129,14 @@ def _open(
         return name == "z" or (is_timestamp and not _has_column(other, column))
 
     ignore = [one for one in labels if _has_column(data, one)]
+    clock = time if isinstance(time, str) and _has_column(data, time) else None
     if is_frame(data) and not is_table(data):
         data = to_arrow(data, name).rename_columns([name])
-    skipped = set(map(column_key, ignore))
+    skipped = set(map(column_key, [*ignore, *filter(None, [clock])]))
     names = [one for one in column_names(data) or () if column_key(one) not in skipped]
     alone = names if len(names) == 1 else []
-    read = open_data([data], names=[name], ignore=ignore, include=alone, keep=keep, place="memory")
+    choice = {"ignore": ignore, "include": alone, "keep": keep, "time": clock}
+    read = open_data([data], names=[name], place="memory", **choice)
     check_row_count(len(read.values), name, minimum)
     return read
 

@@ -131,6 +131,20 @@ def distinct_labels(array: Array) -> tuple[Integers, list[str]]:
     return to_numpy(array.indices, np.int64, -1) + 1, ["", *labels]
 
 
+def label_hashes(array: Array) -> Floats:
+    """A whole number for each label, whatever its type, padding and case. A blank's is NaN."""
+    texts = pc.ascii_lower(_tidied(array))
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    letters = np.frombuffer(data or b"", np.uint8, edges[-1])[edges[0] :]
+    edges, lengths = edges - edges[0], np.diff(edges)
+    # A polynomial in the bytes. Sums wrap around, so a label's is a difference of running ones.
+    places = np.arange(len(letters), dtype=np.int32) - np.repeat(edges[:-1], lengths)
+    powers = np.cumprod(np.full(lengths.max(initial=0), 0x2545F4914F6CDD1D, np.uint64))
+    running = np.append(np.uint64(0), (powers[places] * letters).cumsum())
+    return np.where(lengths > 0, np.diff(running[edges]) >> np.uint64(11), np.nan)
+
+
 def _nulled(array: Array, blanks: Array) -> Array:
     """Text with null in place of `blanks`."""
     is_blank = pc.is_in(array, value_set=blanks)

@@ -28,6 +28,7 @@ class Selection:
     keep: Keep | None = None
     split_by: str | None = None
     split_values: Sequence[object] | None = None
+    time: str | None = None
 
 
 def keyed(names: Sequence[str]) -> dict[str, str]:

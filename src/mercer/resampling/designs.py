@@ -11,7 +11,7 @@ as exact as with single rows, and a resample costs nothing for each row.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -54,22 +54,24 @@ class Design:
     free_y: int
     paired: int
     dealers: tuple[Dealer, ...]
+    share: float = 0.5
+    """x's share of a pair. Unless it is a half, the pair's difference changes sign, not its rows."""
 
     @property
     def bins(self) -> Bins:
         return Bins(self.free_x + self.free_y + 2 * self.paired + 2, self.dealers)
 
+    @property
+    def possible(self) -> int:
+        """How many relabellings there are. To exchange x and y whole makes no new one."""
+        count: int = math.comb(self.free_x + self.free_y, self.free_x) * 2**self.paired
+        return max(count // (2 if self.free_x == self.free_y else 1), 1)
+
     def relabellings(self, n_resamples: int, rng: np.random.Generator) -> Floats:
         """Relabellings × bins, 1 for x. The real one comes first, and none comes twice."""
         free = np.arange(self.free_x + self.free_y) < self.free_x
         mirrored = self.free_x == self.free_y
-        possible = math.comb(len(free), self.free_x) * 2**self.paired // (2 if mirrored else 1)
-        if possible < 2:
-            raise ValueError(
-                "these groups cannot be exchanged between the samples in any way; "
-                "give groups that cut each sample into several"
-            )
-        wanted = min(n_resamples + 1, possible)
+        wanted = min(n_resamples + 1, self.possible)
         drawn = np.append(free, np.ones(self.paired, dtype=bool))[None]
         while len(drawn) < wanted:
             chosen = random_subsets(rng, wanted, self.free_x, len(free))
@@ -80,15 +82,25 @@ class Design:
             first = np.unique(keys.view(f"V{keys.shape[1]}"), return_index=True)[1]
             drawn = drawn[np.sort(first)[:wanted]]
         leftovers = np.tile([True, False], (wanted, 1))
-        return np.hstack([drawn, ~drawn[:, len(free) :], leftovers], dtype=np.float32)
+        free, kept = np.hsplit(drawn, [len(free)])
+        halves = np.where(kept, 1, 2 * self.share - 1), np.where(kept, 0, 2 * self.share)
+        return np.hstack([free, *halves, leftovers], dtype=np.float32, casting="same_kind")
 
 
-def exchangeable(data: Dataset, rng: np.random.Generator) -> Design:
-    """Two samples' rows, or whole groups, dealt into bins. A group in both samples is a pair."""
+def exchangeable(data: Dataset, rng: np.random.Generator, *, flips: bool = False) -> Design:
+    """Two samples' rows, or whole groups, dealt into bins. A group in both samples is a pair.
+
+    A pair's halves are exchanged, which is exact. With `flips`, they may differ in size.
+    """
     for sample in data.samples:
         check_row_count(len(sample), sample.name, FEWEST_ROWS)
-    if data.group_sizes is not None:
-        return _deal_groups(data.group_sizes, rng)
+    if (sizes := data.group_sizes) is not None:
+        design, shared = _deal_groups(sizes, rng), sizes[:, sizes.all(0)]
+        return (
+            replace(design, share=shared[0].sum() / shared.sum())
+            if flips and shared.size
+            else design
+        )
     n, m = data.sizes
     x, y = _equal_bins(n, m, paired=0)
     return Design(x.count, y.count, 0, (_deal_rows(n, x, rng), _deal_rows(m, y, rng)))
@@ -301,7 +313,7 @@ def _look_up(bins: Integers, batch: Batch) -> Integers:
 
 
 def _shuffle(order: Feistel, cut: _Cut, batch: Batch) -> Integers:
-    return cut(order(np.arange(batch.start, batch.start + len(batch.values))))
+    return cut(order(batch.positions))
 
 
 def _subsets(

@@ -133,6 +133,21 @@ def gamma_tail(score: Floats | float, skewness: Floats | float) -> Floats:
     return np.asarray(np.maximum(tail, np.finfo(float).tiny))
 
 
+def flip_pvalues(sums: Floats, inflation: Floats | float = 1.0) -> Floats:
+    """For Σ z², when each unit's sums may change sign together. The last axes are units × sums.
+
+    Its first three moments over the signs are exact. `inflation` is that of each real sum's variance.
+    """
+    standard = sums / np.sqrt(np.square(sums).sum(-2, keepdims=True) + 1e-30)
+    gram, units = standard @ standard.mT, sums.shape[-2]
+    excess = (np.square(standard.sum(-2)) / inflation).sum(-1) - np.linalg.trace(gram)
+    gram *= 1 - np.eye(units, dtype=gram.dtype)
+    variance = 2 * np.square(gram).sum((-2, -1), dtype=float) + 1e-9
+    third = 8 * ((gram @ gram) * gram).sum((-2, -1), dtype=float)
+    pvalues = gamma_tail(excess / variance**0.5, third / variance**1.5)
+    return np.where(variance > 1e-6, np.maximum(pvalues, 2.0 ** (1 - units)), 1.0)
+
+
 def simes(pvalues: Floats, weights: Floats) -> Floats:
     """One p-value from several, along the last axis, by Simes' rule with weights."""
     order = np.argsort(pvalues, axis=-1)

@@ -5,9 +5,20 @@ from typing import NamedTuple
 
 from mercer.readers.selection import Keep, Selection, listed
 from mercer.readers.source import Source, keys_named
-from mercer.schema.kinds import Decision, decide, has_plain_name, read_as
-from mercer.schema.schema import Schema, SetAside
+from mercer.schema.kinds import (
+    Decision,
+    check_dates,
+    decide,
+    has_plain_name,
+    read_as,
+    suggests_unit,
+)
+from mercer.schema.rules import Rule
+from mercer.schema.schema import Column, Schema, SetAside
 from mercer.schema.survey import FEW, Tally, survey
+
+MOST_KEYS = 4
+"""So many timestamps, and as many identifiers, are searched for dependence."""
 
 
 class FittedSchema(NamedTuple):
@@ -58,10 +69,48 @@ def fit_schema(
         rules=rules,
         set_aside=tuple(aside.values()),
         identifiers=tuple(one.name for one in decisions.values() if one.is_identifier),
-        timestamps={one.name: one.rule for one in decisions.values() if one.rule and one.reason},
+        keys=_keys(sources, selection, decisions, label_keys),
     )
     lengths = [found.lengths for found in surveys]
     return FittedSchema(schema, lengths, unmatched, tuple(dict.fromkeys(notes)))
+
+
+def _keys(
+    sources: Sequence[Source],
+    selection: Selection,
+    decisions: dict[str, Decision],
+    label_keys: Collection[str],
+) -> tuple[Rule, ...]:
+    """Timestamps, then identifiers. To ignore a customer's number does not untie their rows."""
+    ignored = {
+        key: name
+        for key, name in sources[0].names.items()
+        if key not in decisions and key not in label_keys
+        if suggests_unit(name) or not has_plain_name(name)
+        if all(key in source.names for source in sources)
+    }
+    if ignored:
+        tallies = survey(sources, ignored)[0]
+        decisions = decisions | _decide(sources, ignored, tallies, lambda *_: False)
+    clocks = [one.rule for one in decisions.values() if one.rule and one.reason]
+    if selection.time is not None:
+        clocks = [_named_clock(sources, selection.time)]
+    identifiers = [
+        Rule(key, Column(one.name), "word")
+        for key, one in decisions.items()
+        if one.is_identifier or (key in ignored and suggests_unit(one.name))
+    ]
+    return (*clocks[:MOST_KEYS], *identifiers[:MOST_KEYS])
+
+
+def _named_clock(sources: Sequence[Source], time: str) -> Rule:
+    [key, *_] = keys_named(sources, [time], "time")
+    name, tally = sources[0].names[key], survey(sources, [key])[0][key]
+    rule = read_as(key, name, tally).rule
+    if rule is None or rule.meaning == "boolean" or not tally.meanings.total():
+        raise ValueError(f"time names {name!r}, which holds neither timestamps nor numbers")
+    check_dates(name, tally)
+    return rule
 
 
 def _match(

@@ -45,6 +45,10 @@ IDENTIFIER_NAME = re.compile(
     rf"|(.* )?({NUMBERED_THINGS}) ?(id|number|num|no|nr|#|key|index)|s[lr]? no"
     r"|index|idx|key|pk|row|row ?names|serial|seq|no|nr|#|unnamed 0( \d+)?|level 0"
 )
+UNIT_NAME = re.compile(
+    r"(account|customer|client|user|patient|subject|participant|respondent|student|employee|member"
+    r"|person|individual|household|family|firm|company|school|clinic|animal|session)( name| code)?"
+)
 FREE_TEXT = re.compile(r"(.* )?(comment|note|remark|description|message|text|feedback|review)s?")
 TIME = re.compile(r"\b(date|time|timestamp|datetime|epoch|ts|dt|created|updated|at$)\b")
 TIME_TAKEN = re.compile(r"\b(elapsed|duration|response|latency|cpu|wall|total)\b")
@@ -248,6 +252,11 @@ def _are_many(distinct: int, rows: int) -> bool:
 def suggests_identifier(name: str) -> bool:
     # NO is a gas.
     return name != "NO" and bool(IDENTIFIER_NAME.fullmatch(words_of(name)))
+
+
+def suggests_unit(name: str) -> bool:
+    """Whether a column's values may name those that the rows are about, as "patient" does."""
+    return suggests_identifier(name) or bool(UNIT_NAME.fullmatch(words_of(name)))
 
 
 def suggests_free_text(name: str) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mercer.inputs import Floats
 from mercer.readers.arrow import Array, counted_from
 from mercer.readers.cells import Meaning, level_key, read_cell, seconds_since_1970
-from mercer.readers.parse import distinct_labels, find_patterns, typed_values
+from mercer.readers.parse import distinct_labels, find_patterns, label_hashes, typed_values
 from mercer.schema.schema import Column
 
 
@@ -32,7 +32,14 @@ class Rule:
     spellings: tuple[str, ...] = ()
     """The words of a boolean."""
 
+    @property
+    def is_identifier(self) -> bool:
+        """Whether labels are read as hashes, as they are too many to list."""
+        return self.meaning == "word" and self.column.kind != "category"
+
     def __call__(self, array: Array) -> Floats:
+        if self.is_identifier:
+            return label_hashes(array)
         if self.column.kind == "category":
             places, labels = distinct_labels(array)
             return np.array([self._codes.get(level_key(label), np.nan) for label in labels])[places]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # reading them would run a lazy import
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from mercer.readers.selection import find_key, keyed
@@ -45,8 +45,8 @@ class Schema:
     set_aside: tuple[SetAside, ...] = ()
     identifiers: tuple[str, ...] = ()
     """The columns that were set aside because they tell rows apart."""
-    timestamps: dict[str, Rule] = field(default_factory=dict)
-    """The columns that were set aside as timestamps, and how to read each."""
+    keys: tuple[Rule, ...] = ()
+    """The timestamps and identifiers that are not compared, but may tie rows to each other."""
 
     @property
     def names(self) -> list[str]:

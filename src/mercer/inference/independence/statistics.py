@@ -18,6 +18,7 @@ from mercer.resampling.draws import permutations
 from mercer.resampling.pvalues import Family
 from mercer.runtime.threads import run
 from mercer.sketch.view import tiles
+from mercer.structure.pairings import Features, Pairing
 
 # Up to so many items, permuting them singly costs no more than permuting bins.
 MOST_SINGLY = USUAL_PAIRED**2
@@ -112,6 +113,41 @@ def _by_bins(
     return CrossCovariance(draw, powers, sum(block[1:].size for block in blocks), FEWEST_DRAWS)
 
 
+def by_flips(
+    pairing: Pairing, strata: Integers | None, *sides: tuple[Floats, VariableFeatures]
+) -> CrossCovariance:
+    """Keep each unit's sums. A resample changes the signs of some, and moves no row."""
+
+    def centred(values: Floats, feature_map: VariableFeatures) -> Features:
+        own = np.zeros(len(values), np.intp) if strata is None else strata
+        items = Items(
+            values[np.argsort(own, kind="stable")], np.append(0, np.bincount(own).cumsum())
+        )
+        means = _features(items, feature_map, np.arange(own.max() + 1))
+        return lambda rows: feature_map(values[rows]) - means[own[rows]]
+
+    table = pairing.sums(lambda x, y, _: x.T @ y, *(centred(*one) for one in sides))
+    table /= np.sqrt(np.square(table).sum(0) + 1e-8)
+
+    def draw(count: int, rng: np.random.Generator | None) -> Floats:
+        signs = np.full((count, len(table)), pairing.inflation**-0.5)
+        if rng is not None:
+            signs = 2 * rng.integers(2, size=signs.shape) - 1
+        return np.tensordot(signs.astype(np.float32), table, 1)
+
+    # The sums are z-scores already.
+    x, y = (np.tile(np.abs(table).sum((0, axis)) > 1e-2, (2, 1)) * 1.0 for axis in (2, 1))
+    return CrossCovariance(draw, (x, y), 1, FEWEST_DRAWS)
+
+
+def by_permutations(
+    units: Units, x: VariableFeatures, y: VariableFeatures, rng: np.random.Generator
+) -> CrossCovariance:
+    """As `units` allow y to move."""
+    singly = units.items.size <= MOST_SINGLY
+    return _by_units(units, x, y) if singly else _by_bins(units, x, y, units.blocks(rng))
+
+
 def _features(items: Items, feature_map: VariableFeatures, chosen: Integers) -> Floats:
     """The features of the `chosen` items, along a new last axis."""
     flat = chosen.ravel()
@@ -135,13 +171,11 @@ def _powers(features: Floats) -> Floats:
 
 
 class Statistics:
-    """Every range of x's features against every range of y's, as `units` allow y to move."""
+    """Every range of x's features against every range of y's."""
 
     def __init__(
-        self, units: Units, x: VariableFeatures, y: VariableFeatures, rng: np.random.Generator
+        self, covariance: CrossCovariance, x: VariableFeatures, y: VariableFeatures
     ) -> None:
-        singly = units.items.size <= MOST_SINGLY
-        covariance = _by_units(units, x, y) if singly else _by_bins(units, x, y, units.blocks(rng))
         self._covariance, self._freedom = covariance, max(covariance.freedom, 1)
         inverses, self._kurtoses = [], []
         for second, fourth in covariance.powers:

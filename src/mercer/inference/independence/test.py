@@ -6,15 +6,17 @@ import numpy as np
 
 from mercer.data.sample import Dataset, pilot_positions
 from mercer.inference.independence.features import VariableFeatures, smooth_counts
-from mercer.inference.independence.statistics import Statistics
+from mercer.inference.independence.statistics import Statistics, by_flips, by_permutations
 from mercer.inference.result import Result
-from mercer.inference.variables import open_variables, varying
+from mercer.inference.variables import Variables, open_variables, paired_rows, varying
 from mercer.inputs import Floats, Integers, Labels, Seed, TableLike, as_generator
 from mercer.resampling.designs import find_units
 from mercer.resampling.draws import check_resamples
 from mercer.resampling.pvalues import combine
 from mercer.runtime.threads import single_blas_thread
 from mercer.schema.schema import Column
+from mercer.structure.pairings import Pairing, find_pairings, structure_of
+from mercer.structure.result import Structure, check_structure
 
 FEWEST_ROWS = 4
 MOST_RESAMPLES = 1_000_000
@@ -35,11 +37,14 @@ class IndependenceResult(Result):
     left_out
         A table's columns that were not tested: identifiers, free text, and a timestamp that both
         sides have.
+    structure
+        How the rows were found to be alike, if they were, and the p-value by rows.
     """
 
     effect_size: float
     view: str | None
     left_out: tuple[str, ...]
+    structure: Structure | None = None
 
 
 def independence_test(
@@ -48,6 +53,8 @@ def independence_test(
     *,
     groups: Labels | None = None,
     strata: Labels | None = None,
+    time: str | bool | None = None,
+    independent: bool = False,
     n_resamples: int = 999,
     rng: Seed = None,
 ) -> IndependenceResult:
@@ -56,6 +63,9 @@ def independence_test(
     Each variable gets features at several scales, of its whole rows and of each column. A view
     sums the squared correlations between some of x's and some of y's, and one set of permutations
     calibrates all views together. The level is exact, and the cost is linear in the rows.
+
+    Unless `groups` are named, rows that are alike in both variables are found: along time, by an
+    identifier in `x` or `y`, or as copies. The p-value is then the largest by rows and by those.
 
     Parameters
     ----------
@@ -66,6 +76,10 @@ def independence_test(
         which need equal sizes unless `x` or `y` is constant within each.
     strata : labels, or such a name
         y is permuted within each stratum, which tests for independence given the strata.
+    time : such a name, or True
+        The column that orders the rows, or True if their own order is time.
+    independent : bool
+        Take the rows to be independent, and search for nothing.
 
     Examples
     --------
@@ -75,22 +89,30 @@ def independence_test(
     (0.001, 1.0)
     """
     check_resamples(n_resamples, MOST_RESAMPLES)
-    data, labels = open_variables(x, y, minimum=FEWEST_ROWS, groups=groups, strata=strata)
-    return run_test(data[0], data[1], n_resamples, as_generator(rng), *labels)
+    check_structure(time, independent)
+    variables = open_variables(x, y, minimum=FEWEST_ROWS, time=time, groups=groups, strata=strata)
+    return run_test(variables, n_resamples, as_generator(rng), independent=independent)
 
 
 def run_test(
-    x: Dataset,
-    y: Dataset,
-    n_resamples: int,
-    rng: np.random.Generator,
-    groups: Integers | None = None,
-    strata: Integers | None = None,
+    variables: Variables, n_resamples: int, rng: np.random.Generator, *, independent: bool
 ) -> IndependenceResult:
-    """`independence_test` of opened variables and numbered labels."""
-    (left, columns_x), (right, columns_y) = _within_strata(x, strata), _within_strata(y, strata)
+    """`independence_test` of opened variables."""
+    data, (groups, strata) = variables.data[:2], variables.labels or (None, None)
+    pairings, keys = list[Pairing](), list[int]()
+    if not independent and (groups is None or variables.time):
+        table = paired_rows(variables.data, variables.time)
+        sides = np.repeat([0, 1], [len(one.columns) for one in data])
+        pairings = find_pairings(table, sides, strata=strata)
+        keys = table.keys_of(pairings, sides)
+    own_keys = keys, [one - len(data[0].columns) for one in keys]
+    (left, columns_x), (right, columns_y) = map(
+        _within_strata, data, own_keys, [strata] * 2, strict=True
+    )
     units = find_units(left, right, groups, strata)
-    aside = tuple(dict.fromkeys(one.name for one in x.schema.set_aside + y.schema.set_aside))
+    names = [one.name for each in data for one in each.schema.set_aside]
+    names += [(data[0].columns + data[1].columns)[one].name for one in keys]
+    aside = tuple(dict.fromkeys(names))
     if not (columns_x and columns_y):
         return IndependenceResult(0.0, 1.0, np.zeros(n_resamples), "permutation", 0.0, None, aside)
     with single_blas_thread():
@@ -98,25 +120,38 @@ def run_test(
         # Each side draws its own pilot: the same rows on both would depend on the pairing.
         of_x = VariableFeatures.fit(_pilot(units.x.values, rng), columns_x, "x", counts[0])
         of_y = VariableFeatures.fit(_pilot(units.y.values, rng), columns_y, "y", counts[1])
-        statistics = Statistics(units, of_x, of_y, rng)
-        combined = combine(statistics.families(n_resamples, rng))
+        statistics = Statistics(by_permutations(units, of_x, of_y, rng), of_x, of_y)
+        each = [combine(statistics.families(n_resamples, rng))]
         effect, view = statistics.strongest()
-    parts = combined.statistic, combined.pvalue, combined.null_distribution, "permutation"
-    return IndependenceResult(*parts, effect, view if combined.view else None, aside)
+        for one in pairings:
+            flips = Statistics(by_flips(one, strata, (left, of_x), (right, of_y)), of_x, of_y)
+            each.append(combine(flips.families(n_resamples, rng)))
+    structure = structure_of(pairings, [one.pvalue for one in each])
+    found = max(each, key=lambda one: one.pvalue)
+    pvalue = structure.pvalue if structure else found.pvalue
+    parts = found.statistic, pvalue, found.null_distribution, "permutation"
+    return IndependenceResult(*parts, effect, view if pvalue < 1 else None, aside, structure)
 
 
-def _within_strata(data: Dataset, strata: Integers | None) -> tuple[Floats, list[Column]]:
-    """The varying columns. Numbers lose their stratum's median, for ranks to resolve the rest."""
+def _within_strata(
+    data: Dataset, keys: list[int], strata: Integers | None
+) -> tuple[Floats, list[Column]]:
+    """The varying columns but `keys`. Numbers lose their stratum's median, for ranks' sake."""
+    kept = [index for index in range(len(data.columns)) if index not in keys]
+    values, columns = (
+        data.values[:, kept] if keys else data.values,
+        [data.columns[at] for at in kept],
+    )
     if strata is None:
-        return varying(data.values, data.columns)
-    values, sizes = data.values.astype(np.float64), np.bincount(strata)
-    for own, column in zip(values.T, data.columns, strict=True):
+        return varying(values, columns)
+    values, sizes = values.astype(np.float64), np.bincount(strata)
+    for own, column in zip(values.T, columns, strict=True):
         if column.kind not in ("category", "boolean"):
             order = np.lexsort((own, strata))  # blanks come last
             known = np.bincount(strata, own == own).astype(np.intp)
             medians = own[order[sizes.cumsum() - sizes + np.maximum(known - 1, 0) // 2]]
             own -= medians[strata]
-    return varying(values, data.columns)
+    return varying(values, columns)
 
 
 def _pilot(values: Floats, rng: np.random.Generator) -> Floats:

@@ -1,21 +1,30 @@
 """The adaptive two-sample test."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer.data.open import open_data
+from mercer.data.regroup import ungrouped
 from mercer.data.sample import Dataset
 from mercer.inference.result import Result
+from mercer.inference.two_sample.overwhelming import approximate_pvalues
 from mercer.inference.two_sample.statistics import statistics
-from mercer.inputs import Labels, Seed, TableLike, as_generator
-from mercer.resampling.designs import exchangeable
+from mercer.inputs import Floats, Labels, Seed, TableLike, as_generator
+from mercer.resampling.designs import Design, exchangeable
 from mercer.resampling.draws import check_resamples
-from mercer.resampling.pvalues import Family, combine
+from mercer.resampling.pvalues import Combined, Family, combine
 from mercer.sketch.sketch import FeatureSet
+from mercer.structure.result import Grouping, Structure, check_structure
+from mercer.structure.samples import Reading, find_structure
 
 # Every view's statistic is held for every resample.
 MOST_RESAMPLES = 100_000
+USUAL_ALPHA = 0.05
+FEW_RELABELLINGS = 1_000
+"""With fewer, a few odd groups can keep any change from standing out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +47,18 @@ class TwoSampleResult(Result):
     left_out
         A table's columns that were not tested: identifiers, free text, timestamps, and those
         that the other table lacks.
+    structure
+        How the rows were found to be alike, if they were, and the p-value by rows.
+    approximate
+        Whether the groups were too few for a permutation to give p ≤ 0.05, and the change so
+        overwhelming that `pvalue` comes from Student's t instead.
     """
 
     smallest_pvalue: float
     view: str | None
     left_out: tuple[str, ...] = ()
+    structure: Structure | None = None
+    approximate: bool = False
 
 
 def two_sample_test(
@@ -50,6 +66,8 @@ def two_sample_test(
     y: TableLike,
     *,
     groups: Labels | None = None,
+    time: str | bool | None = None,
+    independent: bool = False,
     n_resamples: int = 999,
     rng: Seed = None,
 ) -> TwoSampleResult:
@@ -60,6 +78,9 @@ def two_sample_test(
     log Σ wᵥ / pᵥ over the views' p-values, and is itself calibrated by permutation. No choice
     depends on which sample a row is in, so the level is exact. Time is linear in the rows.
 
+    Rows that are alike along time, share an identifier or are copies are found, and are then
+    tested in whole groups as well. The p-value is the largest of those tests'.
+
     Parameters
     ----------
     x, y
@@ -68,6 +89,10 @@ def two_sample_test(
     groups
         For rows that belong together: a pair of label arrays, or a column's name. Groups move
         whole, and one with rows in both samples exchanges them. Paired data is `(ids, ids)`.
+    time
+        The column that orders the rows, or True if their own order is time.
+    independent
+        Take the rows to be independent, and search for nothing.
     n_resamples
         How many other splits to draw. The smallest p-value is 1 / (n_resamples + 1).
     rng
@@ -83,27 +108,110 @@ def two_sample_test(
     (0.001, "column '7'")
     """
     check_resamples(n_resamples, MOST_RESAMPLES)
-    data = open_data([x, y], groups=groups, place="device")
-    result, _, _ = run_test(data, n_resamples, as_generator(rng))
-    return result
+    check_structure(time, independent)
+    data = open_data([x, y], groups=groups, time=time, place="device")
+    return run_test(data, n_resamples, as_generator(rng), independent=independent).result
 
 
-def run_test(
-    data: Dataset, n_resamples: int, rng: np.random.Generator
-) -> tuple[TwoSampleResult, FeatureSet, dict[str, Family]]:
-    """The whole pipeline, in two passes over the rows. It also gives what explains the result."""
+class Run[T](NamedTuple):
+    """The test by rows, or by one `reading`'s groups."""
+
+    reading: Reading | None
+    combined: Combined
+    smallest_pvalue: float
+    approximate: Floats
+    """Each column's p-value for an overwhelming change."""
+    kept: T
+
+
+class Tested[T](NamedTuple):
+    """A result, and the runs that explain it. The first is by rows, or by the caller's groups."""
+
+    result: TwoSampleResult
+    features: FeatureSet
+    runs: list[Run[T]]
+
+
+def run_test[T](
+    data: Dataset,
+    n_resamples: int,
+    rng: np.random.Generator,
+    *,
+    independent: bool = False,
+    alpha: float = USUAL_ALPHA,
+    keep: Callable[[dict[str, Family]], T] | None = None,
+) -> Tested[T | None]:
+    """The whole pipeline. `keep` takes what it needs of each run's statistics, which are large."""
+    readings = [] if independent else find_structure(data)
+    if readings and readings[0].data.columns != data.columns:
+        data = ungrouped(readings[0].data)
     design = exchangeable(data, rng)
+    if design.possible < 2:
+        raise ValueError(
+            "these groups cannot be exchanged between the samples in any way; "
+            "give groups that cut each sample into several"
+        )
     relabellings = design.relabellings(n_resamples, rng)
     features = FeatureSet.fit(data.pilot(rng), data.schema)
-    families = statistics(features.sketch(data, design.bins), relabellings)
-    found = combine(families.values())
-    result = TwoSampleResult(
+
+    def run(reading: Reading | None, design: Design, sides: Floats) -> Run[T | None]:
+        own, in_x = reading.data if reading else data, sides[0] == 1
+        sketch, too_few = features.sketch(own, design.bins), bool(reading and reading.too_few)
+        if reading and reading.inflation > 1:
+            sides[0] += (sides.mean() - sides[0]) * (1 - reading.inflation**-0.5)
+        families = statistics(sketch, sides[:1] if too_few else sides)
+        approximate = np.ones(len(own.columns))
+        if own.group_sizes is not None and (too_few or design.possible < FEW_RELABELLINGS):
+            approximate = approximate_pvalues(sketch, in_x)
+        smallest = 1.0 if too_few else 1 / len(sides)
+        kept = keep(families) if keep else None
+        return Run(reading, combine(families.values()), smallest, approximate, kept)
+
+    def by_groups(reading: Reading) -> Run[T | None]:
+        design = exchangeable(reading.data, rng, flips=True)
+        return run(reading, design, design.relabellings(n_resamples, rng))
+
+    runs = [run(None, design, relabellings), *map(by_groups, readings)]
+    result = _result(data, runs, alpha)
+    if keep and result.pvalue <= alpha:
+        runs = [
+            by_groups(short) if (short := one.reading and one.reading.shorter) else one
+            for one in runs
+        ]
+    return Tested(result, features, runs)
+
+
+def _result[T](data: Dataset, runs: list[Run[T]], alpha: float) -> TwoSampleResult:
+    """The run with the largest p-value decides, which is valid if any one of them is."""
+
+    def settled(run: Run[T]) -> Combined:
+        found, column = run.combined, int(run.approximate.argmin())
+        if not run.approximate[column] <= alpha < found.pvalue:
+            return found
+        view = f"column {data.columns[column].name!r}"
+        return replace(found, pvalue=float(run.approximate[column]), view=view)
+
+    each = list(map(settled, runs))
+    found = max(each, key=lambda one: one.pvalue)
+    groupings = tuple(
+        Grouping(
+            reading.kind,
+            reading.column,
+            reading.counts[-1],
+            one.pvalue,
+            run.smallest_pvalue > alpha,
+        )
+        for run, one in zip(runs, each, strict=True)
+        if (reading := run.reading)
+    )
+    return TwoSampleResult(
         found.statistic,
         found.pvalue,
         found.null_distribution,
         method="permutation",
-        smallest_pvalue=1 / len(relabellings),
+        smallest_pvalue=max(run.smallest_pvalue for run in runs),
         view=found.view,
         left_out=sum(data.unmatched, tuple(one.name for one in data.schema.set_aside)),
+        structure=Structure(groupings, each[0].pvalue) if groupings else None,
+        approximate=found.pvalue < max(run.combined.pvalue for run in runs),
     )
-    return result, features, families

@@ -1,0 +1,219 @@
+"""Level and power at α = 0.05 where rows are not independent, as Markdown tables."""
+
+import argparse
+import re
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import mercer
+from benchmarks.simulations import structure_problems as problems
+from benchmarks.simulations.structure_problems import DEPENDENT, INDEPENDENT, REAL
+
+ALPHA = 0.05
+RESAMPLES = 199
+
+
+@cache
+def pool():
+    return ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,))
+
+
+def rates(trial, repetitions):
+    """The mean of what `trial(rng)` gives. Every trial sees the same seeds."""
+    generators = [np.random.default_rng([16, draw]) for draw in range(repetitions)]
+    return np.mean(list(pool().map(trial, generators, chunksize=5)), 0)
+
+
+def outcome(result):
+    """Whether it rejects, whether it would by rows, and whether it had too little data."""
+    found = result.structure
+    by_rows = found.pvalue_by_rows if found else result.pvalue
+    too_few = bool(found) and result.pvalue > ALPHA and any(g.too_few for g in found.groupings)
+    return result.pvalue <= ALPHA, by_rows <= ALPHA, too_few
+
+
+def two_samples(draw, rng):
+    return outcome(mercer.two_sample_test(*draw(rng), n_resamples=RESAMPLES, rng=rng))
+
+
+def two_tables(draw, rows, width, rng):
+    return draw(rows, rng, width), draw(rows, rng, width)
+
+
+def chosen(named, options):
+    return [(name, one) for name, one in named.items() if re.search(options.only, name)]
+
+
+def level(options):
+    yield "no difference in", *(f"{rows:,} rows" for rows in options.rows for _ in range(3))
+    for name, draw in chosen(INDEPENDENT | DEPENDENT, options):
+        draws = (partial(two_tables, draw, rows, options.width) for rows in options.rows)
+        yield name, *np.ravel([rates(partial(two_samples, one), options.draws) for one in draws])
+
+
+def real(options):
+    yield "real rows", "rejects", "by rows", "too little data"
+    for name, draw in chosen(REAL, options):
+        yield name, *rates(partial(two_samples, draw), options.draws)
+
+
+def shifted(phi, rows, width, lengths, rng):
+    """Rejections with no option, and with named stretches; then those with no shift."""
+    x, y = two_tables(partial(problems.autoregressive, phi), rows, width, rng)
+    moved = y.assign(x0=y["x0"] + 3.5 * (2 * (1 + phi) / (1 - phi) / rows) ** 0.5)
+    named = [(np.arange(rows) // one, np.arange(rows) // one + rows) for one in lengths]
+    return [
+        mercer.two_sample_test(x, second, groups=groups, n_resamples=RESAMPLES, rng=0).pvalue
+        <= ALPHA
+        for second in (moved, y)
+        for groups in [None, *named]
+    ]
+
+
+def power(options):
+    yield "AR(1)", "no option", "best named stretches", "their rows", "their level"
+    for rows, phi in product(options.rows, (0.5, 0.9)):
+        lengths = [round(times * (1 + phi) / (1 - phi)) for times in (1, 2, 3, 4, 6, 8, 12)]
+        lengths = [one for one in lengths if 4 * one <= rows]
+        trials = {
+            "a shift": partial(shifted, phi, rows, options.width),
+            "a link": partial(linked, phi, rows),
+        }
+        for name, trial in chosen(trials, options):
+            found = rates(partial(trial, lengths), options.draws)
+            (ours, *powers), (_, *levels) = np.split(found, 2)
+            valid = np.where(np.less_equal(levels, 0.07), powers, 0)
+            best = np.argmax(valid)
+            yield (
+                f"{name}, φ = {phi}, {rows:,} rows",
+                ours,
+                valid[best],
+                lengths[best],
+                levels[best],
+            )
+
+
+def split_at_random(share, rows, rng):
+    table = problems.autoregressive(0.9, 2 * rows, rng)
+    table["time"] = pd.date_range("2024-01-01", periods=2 * rows, freq="h")
+    is_first = rng.random(2 * rows) < share
+    return table[is_first], table[~is_first]
+
+
+def with_shift(draw, rng):
+    x, y = draw(rng)
+    return x, y.assign(x1=y["x1"] + 3 * y["x1"].std() * (1 / len(x) + 1 / len(y)) ** 0.5)
+
+
+def loss(options):
+    yield (
+        "a shift in",
+        *(f"{rows:,} rows{how}" for rows in options.rows for how in ("", ", by rows")),
+    )
+    draws = {
+        name: partial(lambda *a: partial(two_tables, *a, 3), one)
+        for name, one in INDEPENDENT.items()
+    }
+    for share in 0.5, 0.1:
+        draws[f"{share:.0%} of a series, at random"] = partial(partial, split_at_random, share)
+    for name, of_rows in chosen(draws, options):
+        trials = (partial(two_samples, partial(with_shift, of_rows(rows))) for rows in options.rows)
+        yield name, *np.ravel([rates(trial, options.draws)[:2] for trial in trials])
+
+
+def next_day(days, factor, options, start):
+    every = problems.flights()
+    before, today = pd.concat(every[start : start + days]), every[start + days]
+    if options.get("dates"):
+        before, today = (one.assign(time_hour=problems.local_dates(one)) for one in (before, today))
+    today = today.assign(distance=today["distance"] * factor)
+    result = mercer.compare(before, today, groups=options.get("groups"), n_resamples=999, rng=start)
+    status = result.gate(max_auc=0.6).status
+    named = "distance" in [column.name for column in result.changed]
+    return result.differs, result.approximate, named, status == "failed", status == "not judged"
+
+
+def flights(options):
+    yield (
+        "a day of flights against",
+        "differs",
+        "approximate",
+        "names distance",
+        "fails",
+        "not judged",
+    )
+    cases = {
+        "28 days, by the hour": (28, {}),
+        "28 days, by date": (28, {"dates": True}),
+        "14 days, by the hour": (14, {}),
+        "14 days, named": (14, {"dates": True, "groups": "time_hour:day"}),
+    }
+    for name, (days, how) in chosen(cases, options):
+        for factor in 1, 1.609, 1000:
+            starts = np.unique(np.linspace(0, 364 - days, options.draws).astype(int)).tolist()
+            found = pool().map(partial(next_day, days, factor, how), starts)
+            yield f"{name}, distance × {factor:,}", *np.mean(list(found), 0)
+
+
+def two_variables(draw, rows, rng):
+    """Three tests' rejections. The tables' keys go with x."""
+    table = draw(rows, rng, 3)
+    x, y, z = table.drop(columns=["x1", "x2", "year"], errors="ignore"), table["x1"], table["x2"]
+    ranking = mercer.dependence(table.drop(columns="year", errors="ignore"), rng=rng)
+    return (
+        mercer.independence_test(x, y, n_resamples=RESAMPLES, rng=rng).pvalue <= ALPHA,
+        mercer.conditional_independence_test(x, y, z, rng=rng).pvalue <= ALPHA,
+        any(link.pvalue <= ALPHA and link.y.startswith("x") for link in ranking),
+    )
+
+
+def dependence(options):
+    tests = "independence", "conditional", "ranking"
+    yield "no dependence in", *(f"{rows:,} rows, {test}" for rows in options.rows for test in tests)
+    for name, draw in chosen(INDEPENDENT | DEPENDENT, options):
+        if draw is not problems.sorted_by_a_column:
+            trials = (partial(two_variables, draw, rows) for rows in options.rows)
+            yield name, *np.ravel([rates(trial, options.draws) for trial in trials])
+
+
+def linked(phi, rows, lengths, rng):
+    """As `shifted`, for two series that have some of one in common."""
+    x, y = problems.autoregressive(phi, rows, rng, 2).to_numpy().T
+    moved = y + 3.5 * ((1 + phi**2) / (1 - phi**2) / rows) ** 0.5 * x
+    cases = [
+        (rows, None),
+        *((rows // one * one, np.arange(rows // one * one) // one) for one in lengths),
+    ]
+    test = partial(mercer.independence_test, n_resamples=RESAMPLES, rng=0)
+    return [
+        test(x[:n], second[:n], groups=groups).pvalue <= ALPHA
+        for second in (moved, y)
+        for n, groups in cases
+    ]
+
+
+STUDIES = {one.__name__: one for one in (level, real, power, loss, flights, dependence)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("draws", type=int)
+    parser.add_argument("--rows", type=int, nargs="+", default=[100, 1000, 10_000])
+    parser.add_argument("--width", type=int, default=problems.WIDTH)
+    parser.add_argument("--only", default="", help="a pattern for the problems' names")
+    options = parser.parse_args()
+    for at, row in enumerate(STUDIES[options.study](options)):
+        cells = [f"{one:.3f}" if isinstance(one, float) else str(one) for one in row]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if not at:
+            print("|---|" + "--:|" * (len(cells) - 1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What ties rows to each other: time, an identifier, or copies."""

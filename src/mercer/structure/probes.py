@@ -1,0 +1,101 @@
+"""A few bounded features of each column, in which dependence between rows would show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mercer.data.hashing import fractions
+from mercer.inputs import Floats, Integers
+from mercer.schema.schema import Column
+
+FARTHEST = 4.0  # in typical distances from the median
+FITTING_ROWS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Each column's level, then each one's spread, then whether those with blanks are blank.
+
+    A category's level is a random score of it, and its spread is being the commonest.
+    """
+
+    centres: Floats
+    scales: Floats
+    categories: dict[int, Floats]  # by column: 2 × levels, with a blank's at the end
+    blanks: Integers
+
+    @classmethod
+    def fit(cls, rows: Floats, columns: Sequence[Column], blanks: Integers | None = None) -> Self:
+        """Fit to some rows. `blanks` are the columns that have any, if other rows tell."""
+        blanks = np.flatnonzero(np.isnan(rows).any(0)) if blanks is None else blanks
+        values = rows[:: 1 + len(rows) // FITTING_ROWS].T.astype(np.float64)
+        centres = _median(values)
+        distances = np.abs(values - centres[:, None])
+        scales = _median(np.where(distances > 0, distances, np.nan))
+        categories = {}
+        for index, column in enumerate(columns):
+            if column.kind == "category":
+                levels = np.arange(len(column.levels) + 1)
+                commonest = np.bincount(_codes(values[index]) % len(levels)).argmax()
+                scores = [fractions(levels, index), levels == commonest]
+                categories[index] = np.array(scores, np.float32)
+        return cls(centres, np.where(scales > 0, scales, 1), categories, blanks)
+
+    @property
+    def owners(self) -> Integers:
+        """The column that each feature comes from."""
+        return np.concatenate([np.tile(np.arange(len(self.centres)), 2), self.blanks])
+
+    def __call__(self, rows: Floats) -> Floats:
+        """Features × rows, in float32."""
+        width = len(self.centres)
+        features = np.empty((len(self.owners), len(rows)), np.float32)
+        levels, spreads, blanks = np.split(features, [width, 2 * width])
+        with np.errstate(over="ignore"):
+            scaled = rows - self.centres
+            scaled /= self.scales
+            levels[...] = scaled.astype(np.float32).T
+        levels.clip(-FARTHEST, FARTHEST, out=levels)
+        blanks[...] = np.isnan(levels[self.blanks])
+        np.copyto(levels, 0, where=np.isnan(levels))
+        np.abs(levels, out=spreads)
+        for index, table in self.categories.items():
+            levels[index], spreads[index] = table.take(_codes(rows[:, index]), axis=1)
+        return features
+
+
+def sum_by_cell(features: Floats, cells: Integers) -> tuple[Integers, Floats, Floats]:
+    """The cells that have rows, in order; their rows; and their sums (features × cells)."""
+    if (np.diff(cells) < 0).any():
+        order = np.argsort(cells, kind="stable")
+        features, cells = features.take(order, axis=1), cells[order]
+    starts = np.flatnonzero(np.diff(cells, prepend=-1))
+    sums = features if len(starts) == len(cells) else np.add.reduceat(features, starts, axis=1)
+    return cells[starts], np.diff(starts, append=len(cells)).astype(float), sums
+
+
+def standardised(features: Floats, runs: Integers | None = None) -> Floats:
+    """Features × rows, with mean 0 and variance 1 in each of the numbered runs, or else all 0."""
+
+    def means(values: Floats) -> Floats:
+        if runs is None:
+            return np.asarray(values.mean(1, keepdims=True))
+        _, rows, sums = sum_by_cell(values, runs)
+        return (sums / rows).astype(np.float32).take(runs, axis=1)
+
+    centred = features - means(features)
+    variances = means(np.square(centred))
+    centred *= (variances > 1e-8) / np.sqrt(np.maximum(variances, 1e-8))
+    return centred
+
+
+def _median(values: Floats) -> Floats:
+    """Each row's lower median, blanks aside, or 0."""
+    known = np.count_nonzero(values == values, axis=1)
+    return np.nan_to_num(np.sort(values)[np.arange(len(values)), np.maximum(known - 1, 0) // 2])
+
+
+def _codes(values: Floats) -> Integers:
+    return np.fmax(values, -1).astype(np.intp)
