@@ -6,9 +6,10 @@ from itertools import compress
 
 import numpy as np
 
+from mercer.inference.conditional.products import conditional_pvalue
 from mercer.inference.conditional.regression import Regressors
 from mercer.inference.conditional.residuals import ResidualFeatures, column_residuals
-from mercer.inference.conditional.test import FEWEST_ROWS, conditional_pvalue
+from mercer.inference.conditional.test import FEWEST_ROWS
 from mercer.inference.independence.links import column_basis, marginal_links
 from mercer.inputs import Floats, Numbers, Seed, as_generator, as_matrix, as_rows
 from mercer.runtime.threads import run, single_blas_thread

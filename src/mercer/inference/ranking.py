@@ -1,6 +1,6 @@
 """A table's columns, ranked by their dependence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,14 +9,8 @@ import numpy as np
 lazy from matplotlib.axes import Axes
 
 from mercer.data.open import open_data
-from mercer.inference.conditional.regression import Regressors
-from mercer.inference.conditional.residuals import ResidualFeatures, column_residuals
-from mercer.inference.conditional.test import (
-    FEWEST_ROWS,
-    conditional_pvalue,
-    flipped_pvalues,
-    residual_pairings,
-)
+from mercer.inference.conditional.products import Residuals
+from mercer.inference.conditional.test import FEWEST_ROWS
 from mercer.inference.independence.links import column_basis, marginal_flips, marginal_links
 from mercer.inference.independence.statistics import effect_size
 from mercer.inference.variables import paired_rows, varying
@@ -33,8 +27,9 @@ from mercer.readers.selection import Wanted
 from mercer.resampling.pvalues import holm
 from mercer.runtime.threads import run, single_blas_thread
 from mercer.schema.schema import Schema, SetAside
-from mercer.structure.pairings import Pairing, find_pairings, structure_of
+from mercer.structure.pairings import Pairing, structure_of
 from mercer.structure.result import Structure, check_structure
+from mercer.structure.variables import find_pairings
 lazy from mercer.report.ranking import as_text, plot_dependence
 
 MOST_PAIRS = 2_000_000
@@ -175,29 +170,22 @@ def dependence(
 
     # Each pair's two places in `tested`.
     a, b = (np.arange(width), np.full(width, width)) if aims else np.triu_indices(width, 1)
-    z_values, z_columns = varying(values[:, held], [columns[at] for at in held])
+    given_columns = values[:, held], [columns[at] for at in held]
+    rows = None if independent else paired_rows([data], time or False).with_first(tested)
     with single_blas_thread():
-        rows = None if independent else paired_rows([data], time or False).with_first(tested)
-        if z_columns:
-            order = generator.permutation(len(values))
-            z = Regressors.of(z_values[order], z_columns)
-            fits = list(run(lambda at: column_residuals(values[order, at], columns[at], z), tested))
-            pvalues, effects = _conditional_links(fits, zip(a, b, strict=True), z)
-            pairings = residual_pairings(rows, [[one] for one in fits], order) if rows else []
-            flipped = partial(_conditional_flips, fits, z, order)
+        if varying(*given_columns)[1]:
+            variables = [(values[:, at, None], [columns[at]]) for at in tested]
+            fitted = Residuals.fit(variables, given_columns, generator.permutation(len(values)))
+            pvalues, effects = _conditional_links(fitted, zip(a, b, strict=True))
+            pairings, flipped = fitted.pairings(rows) if rows else [], fitted.flipped
         else:
             bases = list(run(lambda at: column_basis(values[:, at], columns[at]), tested))
             links = marginal_links(bases[:width], bases[width:])
             pvalues, effects = links[:, :, 0] if aims else links[:, a, b]
             pairings = find_pairings(rows, np.arange(len(tested))) if rows else []
             flipped = partial(marginal_flips, bases)
-        # A pair with no chance by rows has none by groups, as the larger p-value counts.
-        is_open = holm(pvalues) < 1
         pairings = [one for one in pairings if one.applies(a, b).any()]
-        each = np.tile(pvalues, (1 + len(pairings), 1))
-        for own, one in zip(each[1:], pairings, strict=True):
-            if len(at := np.flatnonzero(one.applies(a, b) & is_open)):
-                own[at] = np.maximum(own[at], 1 if one.too_few else flipped(one, a[at], b[at]))
+        each = np.array([pvalues, *(_by_units(one, a, b, pvalues, flipped) for one in pairings)])
     if_sorted = each[[True, *(one.kind != "order" for one in pairings)]].max(0)
     structure = structure_of(pairings, [float(holm(one).min()) for one in each])
     shown, fixed = (tuple(columns[at].name for at in some) for some in (tested, held))
@@ -209,35 +197,34 @@ def dependence(
     return Dependence(pairs, shown[:width], aim, fixed, len(values), remarks, structure, *others)
 
 
-def _conditional_flips(
-    fits: list[ResidualFeatures],
-    z: Regressors,
-    order: Integers,
+def _by_units(
     pairing: Pairing,
     a: Integers,
     b: Integers,
+    by_rows: Floats,
+    flipped: Callable[[Pairing, Sequence[tuple[int, int]]], Sequence[float]],
 ) -> Floats:
-    def pvalue(pair: tuple[int, int]) -> float:
-        return flipped_pvalues(fits[pair[0]], fits[pair[1]], z.weight_functions, [pairing], order)[
-            0
-        ]
+    """Each pair's larger p-value, by rows and by a pairing that applies to it."""
+    pvalues = by_rows.copy()
+    # A pair that has no chance by rows needs no second test.
+    if len(at := np.flatnonzero(pairing.applies(a, b) & (holm(by_rows) < 1))):
+        pairs = list(zip(a[at].tolist(), b[at].tolist(), strict=True))
+        pvalues[at] = 1 if pairing.too_few else np.maximum(by_rows[at], flipped(pairing, pairs))
+    return pvalues
 
-    return np.array(list(run(pvalue, list(zip(a, b, strict=True)))))
 
-
-def _conditional_links(
-    fits: list[ResidualFeatures], pairs: Iterable[tuple[int, int]], z: Regressors
-) -> Floats:
+def _conditional_links(fitted: Residuals, pairs: Iterable[tuple[int, int]]) -> Floats:
     """The pairs' p-values, then their effect sizes."""
-    n, kurtoses = len(z.points), [np.square(one.features**2).mean(axis=0) for one in fits]
+    n = len(fitted.order)
+    kurtoses = [[np.square(one.features**2).mean(axis=0) for one in own] for own in fitted.sets]
 
     def link(pair: tuple[int, int]) -> tuple[float, float]:
         a, b = pair
-        x, y = fits[a], fits[b]
-        if not (x.features.size and y.features.size):
+        if not (fitted.sets[a] and fitted.sets[b]):
             return 1.0, 0.0
-        effect = effect_size(x.features.T @ y.features / n, (kurtoses[a], kurtoses[b]), n)
-        return conditional_pvalue(x, y, z.weight_functions), float(effect)
+        [x], [y] = fitted.sets[a], fitted.sets[b]
+        effect = effect_size(x.features.T @ y.features / n, (kurtoses[a][0], kurtoses[b][0]), n)
+        return fitted.pvalue(a, b), float(effect)
 
     return np.transpose(list(run(link, list(pairs))))
 

@@ -19,8 +19,9 @@ from mercer.inputs import (
     is_tensor,
 )
 from mercer.schema.schema import Column
-from mercer.structure.pairings import PairedRows, Tie
+from mercer.structure.pairings import Pairing
 from mercer.structure.result import Kind
+from mercer.structure.variables import PairedRows, Tie
 lazy from mercer.readers.arrow import to_arrow
 lazy from mercer.schema.kinds import suggests_unit
 
@@ -34,6 +35,16 @@ class Variables(NamedTuple):
     data: list[Dataset]
     labels: list[Integers | None]
     time: str | bool
+
+    @property
+    def sides(self) -> Integers:
+        """For each of x's columns 0, then for each of y's 1."""
+        return np.repeat([0, 1], [len(one.columns) for one in self.data[:2]])
+
+    def keys(self, table: PairedRows, pairings: Sequence[Pairing]) -> list[list[int]]:
+        """For x and for y, its columns that only label the groups of `pairings`."""
+        keys, width = table.keys_of(pairings, self.sides), len(self.data[0].columns)
+        return [[one for one in keys if one < width], [one - width for one in keys if one >= width]]
 
 
 def open_variables(
@@ -95,6 +106,12 @@ def paired_rows(data: Sequence[Dataset], time: str | bool, tested: int = 2) -> P
 
 def _names_units(column: Column, values: Floats) -> bool:
     return suggests_unit(column.name) and FEWEST_NAMED <= len(np.unique(values)) <= len(values) / 2
+
+
+def without(data: Dataset, keys: Sequence[int]) -> tuple[Floats, list[Column]]:
+    """A variable's values and columns, less those at `keys`."""
+    kept = [index for index in range(len(data.columns)) if index not in keys]
+    return data.values[:, kept] if keys else data.values, [data.columns[index] for index in kept]
 
 
 def varying(values: Floats, columns: Sequence[Column]) -> tuple[Floats, list[Column]]:

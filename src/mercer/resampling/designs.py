@@ -55,7 +55,7 @@ class Design:
     paired: int
     dealers: tuple[Dealer, ...]
     share: float = 0.5
-    """x's share of a pair. Unless it is a half, the pair's difference changes sign, not its rows."""
+    """x's share of a pair. Unless it is a half, a swap just negates the pair's difference."""
 
     @property
     def bins(self) -> Bins:

@@ -136,7 +136,7 @@ def gamma_tail(score: Floats | float, skewness: Floats | float) -> Floats:
 def flip_pvalues(sums: Floats, inflation: Floats | float = 1.0) -> Floats:
     """For Σ z², when each unit's sums may change sign together. The last axes are units × sums.
 
-    Its first three moments over the signs are exact. `inflation` is that of each real sum's variance.
+    The tail has the exact first three moments. The real sums' variance is `inflation` times theirs.
     """
     standard = sums / np.sqrt(np.square(sums).sum(-2, keepdims=True) + 1e-30)
     gram, units = standard @ standard.mT, sums.shape[-2]

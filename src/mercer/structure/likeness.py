@@ -18,12 +18,12 @@ from mercer.inputs import Floats, Integers
 from mercer.structure.probes import Probes, standardised, sum_by_cell
 
 MOST_CELLS, FEWEST_CELLS, CELL_SUMS = 4096, 256, 1 << 19
-FEWEST_BLOCKS = 8
+FEWEST_ROWS, FEWEST_BLOCKS = 16, 8
 GRAM_ROWS = 192
 HARMFUL_EFFECT = 1.05
 """With a smaller design effect, a z-test of level 5% rejects under 5.6% of the time."""
 SUSPECT_SCORE, LIKELY_SCORE = 2.3, 1.65
-"""The z-scores that are enough once rows are known to be alike: for a feature, and for its reach."""
+"""Once rows are known to be alike, these z-scores are enough for a feature, and for its reach."""
 BIAS = 0.12
 """The share of a sum's variance that the correlation between neighbouring stretches may hide."""
 PEAKS = 6
@@ -68,6 +68,11 @@ class Cells(NamedTuple):
         squares = np.square(features)
         skewness = np.einsum("ij,ij->i", squares, features) / max(len(cells), 1)
         return cls(sums, rows, rows, rows, squares.sum(1, dtype=float), skewness)
+
+    def select(self, features: NDArray[np.bool_]) -> Cells:
+        return Cells(
+            self.sums[features], *self[1:4], self.squares[features], self.skewness[features]
+        )
 
     def ladder(self) -> Iterator[Cells]:
         """These cells, then ever larger blocks of two, four and more neighbours."""

@@ -20,6 +20,7 @@ from mercer.schema.schema import SetAside
 from mercer.structure.copies import SEARCHED_ROWS, Repeats, Tally
 from mercer.structure.keys import SIDE_STEP, Key
 from mercer.structure.likeness import (
+    FEWEST_ROWS,
     Cells,
     Likeness,
     cell_count,
@@ -33,7 +34,6 @@ from mercer.structure.stretches import are_apart, cut, quantiles
 from mercer.structure.sums import Sums, contrast, sum_sample
 lazy from mercer.schema.kinds import IDENTIFIER, suggests_unit
 
-FEWEST_ROWS = 16
 ALL_ALONE = 0.98
 """With so many groups for each row, an identifier's likeness came from sharing buckets."""
 NESTED = 1.3
@@ -186,8 +186,11 @@ class _Search:
     def _clock(self, found: Found) -> tuple[Key, Likeness] | None:
         """The one along which rows are most alike."""
         clocks = {key: one for key, one in found.items() if key.kind == "time"}
-        if not self.data.time and max(self.data.sizes) <= pilot_rows(self.width):
-            clocks = {key: self._unsorted(key, one, []) for key, one in clocks.items()}
+        if clocks and not self.data.time and max(self.data.sizes) <= pilot_rows(self.width):
+            sortings = dict(
+                enumerate(one.beside_a_clock(self.data.columns) for one in self._sortings)
+            )
+            clocks = {key: self._unsorted(key, one, sortings) for key, one in clocks.items()}
         left = [(key, one) for key, one in clocks.items() if one.is_found(self.alpha)]
         return max(left, key=lambda one: one[1].effect, default=None)
 
@@ -196,31 +199,43 @@ class _Search:
     ) -> tuple[Key, Likeness] | None:
         """The rows' order, unless a column or an identifier shows it to be sorting."""
         key = next((key for key in found if key.kind == "order"), None)
-        if key is None or all(one.explains_order(has_clock=has_clock) for one in self._sortings):
+        if key is None:
             return None
         for one in found:
             if one.kind == "identifier" and all(
                 stand_together(rows[:, one.index]) for rows, _ in self._excerpts
             ):
                 return None
-        likeness = self._unsorted(key, found[key], copied)
-        if any(len(one.levels) for one in self._sortings):
+        sides = [
+            side
+            for side, one in enumerate(self._sortings)
+            if not one.explains_order(has_clock=has_clock)
+        ]
+        likeness = self._unsorted(
+            key, found[key], {side: self._sortings[side] for side in sides}, copied
+        )
+        if any(self._sortings[side].levels for side in sides):
             likeness = replace(likeness, nearest=True)
         return (key, likeness) if likeness.is_found(self.alpha) else None
 
-    def _unsorted(self, key: Key, likeness: Likeness, copied: Sequence[Tally]) -> Likeness:
-        """The likeness that is not that of sorted columns, or of copies."""
-        if not (copied or any(self._sortings)):
+    def _unsorted(
+        self,
+        key: Key,
+        likeness: Likeness,
+        sortings: dict[int, Sorting],
+        copied: Sequence[Tally] = (),
+    ) -> Likeness:
+        """The likeness that is not that of sorted columns, or of copies, in some of the samples."""
+        if not (copied or any(sortings.values()) or len(sortings) < 2):
             return likeness
-        parts, times = [], []
-        for side, (rows, positions) in enumerate(self._excerpts):
+        parts, times = [np.empty((len(self.owners), 0), np.float32)], [np.empty(0)]
+        for side, sorting in sortings.items():
+            rows, positions = self._excerpts[side]
             values, own = rows[:, : self.width], key.read(side, rows, positions)
-            is_first = (
-                copied[side].first_positions(values, positions) == positions if copied else True
-            )
-            features, kept = self._sortings[side].within_runs(
-                values, self.probes[side], (own == own) & is_first
-            )
+            wanted = own == own
+            if copied:
+                wanted &= copied[side].first_positions(values, positions) == positions
+            features, kept = sorting.within_runs(values, self.probes[side], wanted)
             parts.append(-features if side else features)
             times.append(own[kept])
         cells = Cells.of(np.hstack(parts), np.unique_inverse(np.concatenate(times))[1])

@@ -60,6 +60,12 @@ class Sorting:
         """Whether the order is surely not time. A table sorted by level keeps that in its clock."""
         return bool(self.measurements or (has_clock and self.levels))
 
+    def beside_a_clock(self, columns: Sequence[Column]) -> Sorting:
+        """Its categories alone, as a number that follows the order may be the day or the month."""
+        return Sorting(
+            [one for one in self.levels if columns[one].kind == "category"], [], self.counters
+        )
+
     def runs(self, values: Floats) -> Integers:
         """A number for each run of rows with equal levels."""
         return _runs(values[:, self.levels])

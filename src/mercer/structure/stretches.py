@@ -37,7 +37,7 @@ def are_apart(times: Sequence[Floats]) -> bool:
 
 
 def quantiles(times: Sequence[Floats], sizes: Sequence[int], count: int) -> Floats:
-    """Where to cut the pooled rows into at most `count` parts. `times` are some of each sample's."""
+    """Where to cut the pooled rows into at most `count` parts, by some of each sample's times."""
     pooled = np.concatenate(times)
     rows = np.concatenate(
         [np.full(len(one), n / len(one)) for one, n in zip(times, sizes, strict=True)]

@@ -4,27 +4,20 @@ It is a generalised covariance measure (Shah and Peters, 2020) on several featur
 as in RCoT (Strobl et al., 2019), and weighted by functions of z (Scheidegger et al., 2022).
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from mercer.inference.conditional.regression import Regressors
-from mercer.inference.conditional.residuals import ResidualFeatures, variable_residuals
+from mercer.inference.conditional.products import Residuals
 from mercer.inference.independence.test import IndependenceResult, run_test
 from mercer.inference.result import Result
-from mercer.inference.variables import open_variables, paired_rows, varying
-from mercer.inference.weights import BY_ROUGHNESS
-from mercer.inputs import Floats, Integers, Seed, TableLike, as_generator
-from mercer.resampling.pvalues import flip_pvalues, gamma_tail, simes
-from mercer.runtime.threads import run, single_blas_thread, spans
-from mercer.schema.schema import Column
-from mercer.structure.pairings import PairedRows, Pairing, find_pairings, structure_of
+from mercer.inference.variables import open_variables, paired_rows, varying, without
+from mercer.inputs import Seed, TableLike, as_generator
+from mercer.runtime.threads import single_blas_thread
+from mercer.structure.pairings import Pairing, structure_of
 from mercer.structure.result import Structure, check_structure
 
 FEWEST_ROWS = 10
-BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,135 +73,20 @@ def conditional_independence_test(
         as_generator(rng),
         open_variables(x, y, z, minimum=FEWEST_ROWS, time=time),
     )
-    order = generator.permutation(len(variables.data[0].values))
-    left, right, *given = (varying(one.values[order], one.columns) for one in variables.data)
-    if not given or not given[0][0].size:
+    left, right, *given = ((one.values, one.columns) for one in variables.data)
+    order = generator.permutation(len(left[0]))
+    if not given or not varying(*given[0])[1]:
         return run_test(variables, 999, generator, independent=independent)
     with single_blas_thread():
-        on, pairings = Regressors.of(*given[0]), list[Pairing]()
-
-        def residuals(sides: Sequence[tuple[Floats, list[Column]]]) -> list[list[ResidualFeatures]]:
-            return list(run(lambda one: variable_residuals(*one, on), sides, cost=len(order) ** 2))
-
-        sets = residuals([left, right])
-        if not independent and all(sets):
+        fitted, pairings = Residuals.fit([left, right], given[0], order), list[Pairing]()
+        if not independent:
             table = paired_rows(variables.data, variables.time)
-            pairings = residual_pairings(table, sets, order)
-            sides = np.repeat([0, 1], [len(one.columns) for one in variables.data[:2]])
-            if keys := {table.columns[one] for one in table.keys_of(pairings, sides)}:
-                sets = residuals([_without(*one, keys) for one in (left, right)])
-        each = [
-            [
-                conditional_pvalue(a, b, on.weight_functions),
-                *flipped_pvalues(a, b, on.weight_functions, pairings, order),
-            ]
-            for a, b in product(*sets)
-        ] or [[1.0] * (1 + len(pairings))]
-    pvalues = simes(np.transpose(each), np.ones(np.shape(each)[::-1])).tolist()
-    structure = structure_of(pairings, pvalues)
-    pvalue = structure.pvalue if structure else pvalues[0]
-    return ConditionalResult(
-        abs(float(np.log(pvalue))), pvalue, None, "residual products", structure
-    )
-
-
-def _without(
-    values: Floats, columns: list[Column], keys: set[Column]
-) -> tuple[Floats, list[Column]]:
-    kept = [index for index, column in enumerate(columns) if column not in keys]
-    return values[:, kept], [columns[index] for index in kept]
-
-
-def residual_pairings(
-    table: PairedRows, variables: Sequence[Sequence[ResidualFeatures]], order: Integers
-) -> list[Pairing]:
-    """From each variable's leading residual features, which are those of the rows `order`."""
-    leading = [
-        np.hstack(
-            [one.features[:, :1] for one in own if one.features.size] or [np.zeros((len(order), 1))]
-        )
-        for own in variables
-    ]
-    owners = np.repeat(np.arange(len(leading)), [one.shape[1] for one in leading])
-    return find_pairings(table, owners, residuals=np.hstack(leading)[np.argsort(order)])
-
-
-def flipped_pvalues(
-    x: ResidualFeatures,
-    y: ResidualFeatures,
-    weight_functions: Floats,
-    pairings: Sequence[Pairing],
-    order: Integers,
-) -> list[float]:
-    """As `conditional_pvalue`, by each pairing's units. The features are those of the rows `order`."""
-    if not pairings:
-        return []
-    (views, inflation), places = _views(x, y, weight_functions), np.argsort(order)
-
-    def multiply(left: Floats, right: Floats, rows: Integers) -> Floats:
-        return np.append(left.T @ right, left[:, 0] * right[:, 0] @ weight_functions[places[rows]])
-
-    def pvalue(pairing: Pairing) -> float:
-        sums = pairing.sums(
-            multiply, *(lambda rows, one=one: one.features[places[rows]] for one in (x, y))
-        )
-        present = np.unique(views)
-        each = [
-            flip_pvalues(sums[:, own], inflation[own] * pairing.inflation)
-            for own in views == present[:, None]
-        ]
-        return float(simes(np.array(each), np.take(BY_ROUGHNESS, present)))
-
-    return [1.0 if one.too_few else pvalue(one) for one in pairings]
-
-
-def _views(
-    x: ResidualFeatures, y: ResidualFeatures, weight_functions: Floats
-) -> tuple[Integers, Floats]:
-    """Each product's view and inflation. The last are the first one, times each weight function."""
-    extra, inflation = (
-        weight_functions.shape[1],
-        np.sqrt(np.outer(x.inflation, y.inflation)).ravel(),
-    )
-    views = np.append(
-        np.maximum.outer(x.roughness, y.roughness), np.full(extra, len(BY_ROUGHNESS) - 1)
-    )
-    return views, np.append(inflation, np.full(extra, inflation[0]))
-
-
-def conditional_pvalue(x: ResidualFeatures, y: ResidualFeatures, weight_functions: Floats) -> float:
-    """From the moments of the features' products, which may be correlated and heteroscedastic.
-
-    A product is in the view of its rougher feature, and Simes' rule combines the views.
-    """
-    if not (x.features.size and y.features.size):
-        return 1.0
-    n, (views, inflation) = len(weight_functions), _views(x, y, weight_functions)
-    means, covariance = np.zeros(len(views)), np.zeros((len(views), len(views)))
-    for rows in spans(n, BLOCK_ROWS):
-        left, right = x.features[rows], y.features[rows]
-        products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
-        products = np.hstack([products, products[:, :1] * weight_functions[rows]])
-        means += products.sum(axis=0) / n
-        covariance += products.T @ products / n
-    covariance -= np.outer(means, means)
-    # Where rare values never meet, the products seem to vary far less than they could.
-    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    squares = n * means**2 / np.maximum(spreads**2, 1) / inflation
-    correlations = covariance / np.outer(spreads, spreads)
-    present = np.unique(views)
-    pvalues = [
-        _tail(squares[own].sum(), correlations[np.ix_(own, own)], n)
-        for own in views == present[:, None]
-    ]
-    return float(simes(np.array(pvalues), np.take(BY_ROUGHNESS, present)))
-
-
-def _tail(total: float, correlations: Floats, rows: int) -> float:
-    """P(Σ z² ≥ total), for z-scores whose correlations were estimated on so many rows."""
-    count = len(correlations)
-    seen = max(float(np.vdot(correlations, correlations)), count)
-    second = max(seen - count * (count - 1) / rows, count)
-    third = float(np.vdot(correlations @ correlations, correlations)) * (second / seen) ** 3
-    skewness = 8 * max(third, second**2 / count) / (2 * second) ** 1.5
-    return float(gamma_tail((total - count) / (2 * second) ** 0.5, skewness))
+            pairings = fitted.pairings(table)
+            if any(keys := variables.keys(table, pairings)):
+                fitted = Residuals.fit(
+                    list(map(without, variables.data[:2], keys, strict=True)), given[0], order
+                )
+        pvalues = [fitted.pvalue(0, 1)]
+        pvalues += [1.0 if one.too_few else fitted.flipped(one, [(0, 1)])[0] for one in pairings]
+    statistic, structure = abs(float(np.log(max(pvalues)))), structure_of(pairings, pvalues)
+    return ConditionalResult(statistic, max(pvalues), None, "residual products", structure)

@@ -45,39 +45,23 @@ def marginal_links(left: Sequence[ColumnBasis], right: Sequence[ColumnBasis]) ->
 
 
 def marginal_flips(
-    bases: Sequence[ColumnBasis], pairing: Pairing, a: Integers, b: Integers
-) -> Floats:
-    """The p-values of the pairs of columns `a` and `b`, by a pairing's units."""
-    used, (a, b) = np.unique([a, b], return_inverse=True)
+    bases: Sequence[ColumnBasis], pairing: Pairing, pairs: Sequence[tuple[int, int]]
+) -> list[float]:
+    """The p-values of some pairs of columns, by a pairing's units."""
+    used, (a, b) = np.unique_inverse(np.transpose(pairs))
     panels = list(_panels([bases[one] for one in used], FLIPPED_FEATURES))
     panel_of, place_in = np.empty((2, len(used)), np.intp)
     for index, panel in enumerate(panels):
         panel_of[panel.places], place_in[panel.places] = index, np.arange(len(panel.places))
+    tasks, pvalues = panel_of[a] * len(panels) + panel_of[b], np.empty(len(pairs))
 
-    def flip(pairs: Integers) -> Floats:
-        x, y = (panels[panel_of[one[pairs[0]]]] for one in (a, b))
-        i, j = place_in[a[pairs]], place_in[b[pairs]]
-        sums = pairing.sums(lambda left, right, _: left.T @ right, x.features, y.features)
-        sums = sums.reshape(len(sums), *x.kurtoses.shape, *y.kurtoses.shape)[:, i, :, j]
-        views = (
-            np.diff(x.up_to[i, :, None] * y.up_to[j, None], prepend=0).reshape(
-                len(i), 1, -1, len(BY_ROUGHNESS)
-            )
-            > 0
-        )
-        sums = sums.reshape(*sums.shape[:2], -1)
-        each = [
-            flip_pvalues(sums[..., one.any((0, 1))] * one[..., one.any((0, 1))], pairing.inflation)
-            for one in np.unstack(views, axis=-1)
-        ]
-        return simes(np.transpose(each), views.any((1, 2)) * BY_ROUGHNESS)
+    def flip(own: Integers) -> None:
+        x, y = panels[panel_of[a[own[0]]]], panels[panel_of[b[own[0]]]]
+        pvalues[own] = _flipped(x, y, place_in[a[own]], place_in[b[own]], pairing)
 
-    tasks = panel_of[a] * len(panels) + panel_of[b]
-    order, pvalues = np.argsort(tasks, kind="stable"), np.empty(len(a))
-    pvalues[order] = np.concatenate(
-        list(run(flip, np.split(order, np.flatnonzero(np.diff(tasks[order])) + 1)))
-    )
-    return pvalues
+    order = tasks.argsort(kind="stable")
+    list(run(flip, np.split(order, np.flatnonzero(np.diff(tasks[order])) + 1)))
+    return pvalues.tolist()
 
 
 class _Panel:
@@ -159,3 +143,15 @@ def _pvalues(x: _Panel, y: _Panel, means: Floats, mean_squares: Floats) -> Float
         tail(squares, 2 * degrees + sparse, 8 * degrees + 22 * sparse + jumps),
     )
     return simes(np.where(counts > 0, pvalues, 1.0), np.where(counts > 0, BY_ROUGHNESS, 0))
+
+
+def _flipped(x: _Panel, y: _Panel, a: Integers, b: Integers, pairing: Pairing) -> Floats:
+    """As `_pvalues`, for the columns `a` of one panel with those `b` of another, by units."""
+    sums = pairing.cross_sums(x.features, y.features)
+    units = len(sums)
+    sums = sums.reshape(units, *x.kurtoses.shape, *y.kurtoses.shape)[:, a, :, b]
+    sums = sums.reshape(len(a), units, -1)
+    views = np.diff(x.up_to[a, :, None] * y.up_to[b, None], prepend=0) > 0
+    views = np.moveaxis(views, -1, 0).reshape(len(BY_ROUGHNESS), len(a), 1, -1)
+    each = [flip_pvalues((sums * one)[..., one.any((0, 1))], pairing.inflation) for one in views]
+    return simes(np.transpose(each), views.any((2, 3)).T * BY_ROUGHNESS)

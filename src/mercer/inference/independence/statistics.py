@@ -126,7 +126,7 @@ def by_flips(
         means = _features(items, feature_map, np.arange(own.max() + 1))
         return lambda rows: feature_map(values[rows]) - means[own[rows]]
 
-    table = pairing.sums(lambda x, y, _: x.T @ y, *(centred(*one) for one in sides))
+    table = pairing.cross_sums(*(centred(*one) for one in sides))
     table /= np.sqrt(np.square(table).sum(0) + 1e-8)
 
     def draw(count: int, rng: np.random.Generator | None) -> Floats:

@@ -4,19 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer.data.sample import Dataset, pilot_positions
+from mercer.data.sample import pilot_positions
 from mercer.inference.independence.features import VariableFeatures, smooth_counts
 from mercer.inference.independence.statistics import Statistics, by_flips, by_permutations
 from mercer.inference.result import Result
-from mercer.inference.variables import Variables, open_variables, paired_rows, varying
+from mercer.inference.variables import Variables, open_variables, paired_rows, varying, without
 from mercer.inputs import Floats, Integers, Labels, Seed, TableLike, as_generator
 from mercer.resampling.designs import find_units
 from mercer.resampling.draws import check_resamples
 from mercer.resampling.pvalues import combine
 from mercer.runtime.threads import single_blas_thread
 from mercer.schema.schema import Column
-from mercer.structure.pairings import Pairing, find_pairings, structure_of
+from mercer.structure.pairings import Pairing, structure_of
 from mercer.structure.result import Structure, check_structure
+from mercer.structure.variables import find_pairings
 
 FEWEST_ROWS = 4
 MOST_RESAMPLES = 1_000_000
@@ -99,20 +100,20 @@ def run_test(
 ) -> IndependenceResult:
     """`independence_test` of opened variables."""
     data, (groups, strata) = variables.data[:2], variables.labels or (None, None)
-    pairings, keys = list[Pairing](), list[int]()
+    pairings, keys = list[Pairing](), [list[int](), list[int]()]
     if not independent and (groups is None or variables.time):
         table = paired_rows(variables.data, variables.time)
-        sides = np.repeat([0, 1], [len(one.columns) for one in data])
-        pairings = find_pairings(table, sides, strata=strata)
-        keys = table.keys_of(pairings, sides)
-    own_keys = keys, [one - len(data[0].columns) for one in keys]
-    (left, columns_x), (right, columns_y) = map(
-        _within_strata, data, own_keys, [strata] * 2, strict=True
+        pairings = find_pairings(table, variables.sides, strata=strata)
+        keys = variables.keys(table, pairings)
+    sides = list(zip(data, keys, strict=True))
+    (left, columns_x), (right, columns_y) = (
+        _within_strata(*without(*one), strata) for one in sides
     )
     units = find_units(left, right, groups, strata)
     names = [one.name for each in data for one in each.schema.set_aside]
-    names += [(data[0].columns + data[1].columns)[one].name for one in keys]
-    aside = tuple(dict.fromkeys(names))
+    aside = tuple(
+        dict.fromkeys(names + [each.columns[at].name for each, own in sides for at in own])
+    )
     if not (columns_x and columns_y):
         return IndependenceResult(0.0, 1.0, np.zeros(n_resamples), "permutation", 0.0, None, aside)
     with single_blas_thread():
@@ -134,14 +135,9 @@ def run_test(
 
 
 def _within_strata(
-    data: Dataset, keys: list[int], strata: Integers | None
+    values: Floats, columns: list[Column], strata: Integers | None
 ) -> tuple[Floats, list[Column]]:
-    """The varying columns but `keys`. Numbers lose their stratum's median, for ranks' sake."""
-    kept = [index for index in range(len(data.columns)) if index not in keys]
-    values, columns = (
-        data.values[:, kept] if keys else data.values,
-        [data.columns[at] for at in kept],
-    )
+    """The varying columns. Numbers lose their stratum's median, for ranks to resolve the rest."""
     if strata is None:
         return varying(values, columns)
     values, sizes = values.astype(np.float64), np.bincount(strata)
