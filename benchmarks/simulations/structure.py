@@ -161,10 +161,10 @@ def flights(options):
 
 
 def two_variables(draw, rows, rng):
-    """Three tests' rejections. The tables' keys go with x."""
-    table = draw(rows, rng, 3)
-    x, y, z = table.drop(columns=["x1", "x2", "year"], errors="ignore"), table["x1"], table["x2"]
-    ranking = mercer.dependence(table.drop(columns="year", errors="ignore"), rng=rng)
+    """Three tests' rejections. The table's keys go with both x and y."""
+    table = draw(rows, rng, 3).drop(columns="year", errors="ignore")
+    x, y, z = table.drop(columns=["x1", "x2"]), table.drop(columns=["x0", "x2"]), table["x2"]
+    ranking = mercer.dependence(table, rng=rng)
     return (
         mercer.independence_test(x, y, n_resamples=RESAMPLES, rng=rng).pvalue <= ALPHA,
         mercer.conditional_independence_test(x, y, z, rng=rng).pvalue <= ALPHA,

@@ -68,7 +68,9 @@ def test_rows_keep_their_numbers_when_others_are_left_out(client, parts):
     )
     positions = np.array([0, 1, len(local) // 2, len(local) - 1])
     assert spread.row_numbers(positions).tolist() == local.row_numbers(positions).tolist()
-    np.testing.assert_array_equal(spread.times("time", positions), local.times("time", positions))
+    remote, own = (one.keyed().take(positions) for one in (spread, local))
+    np.testing.assert_array_equal(remote[:, :-1], own[:, :-1])
+    assert (np.diff(remote[:, -1]) > 0).all()  # the last key is the order in the split table
 
 
 def truncate(path):

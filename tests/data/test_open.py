@@ -136,15 +136,15 @@ def test_periods_and_times_agree_with_pandas(spell):
         pair = open_data([table, table], groups=f"time:{period}")
         assert groups_of(pair.samples[0]) == pd.factorize(time.to_period(code))[0].tolist()
     pair = open_data([table, table])
-    assert list(pair.schema.timestamps) == ["time"]
-    assert pair.samples[1].times("time", np.array([0, 79])).tolist() == [
+    assert [rule.column.name for rule in pair.schema.keys] == ["time"]
+    assert pair.samples[1].keyed().take(np.array([0, 79]))[:, -1].tolist() == [
         t.timestamp() for t in time[::79]
     ]
 
 
 def test_dates_that_can_be_read_in_two_ways_are_not_guessed():
     table = pd.DataFrame({"when": ["01/02/2024", "03/04/2024"], "level": [1, 2]})
-    assert not open_data([table, table]).schema.timestamps
+    assert not open_data([table, table]).schema.keys
     with pytest.raises(ValueError, match="day or the month"):
         open_data([table, table], groups="when:week")
 

@@ -239,7 +239,7 @@ import sys, pathlib, numpy
 from mercer.data.open import open_data
 for path in pathlib.Path(sys.argv[1]).iterdir():
     open_data([path], split_by="alive", groups="time:week").samples[0].row_numbers(numpy.arange(2))
-    open_data([path, path]).samples[0].times("time", numpy.arange(2))
+    open_data([path, path]).samples[0].keyed().take(numpy.arange(2))
 print({"pandas", "scipy", "narwhals"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"

@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mercer.cli.features import add_model_options, model_options, print_notes
+from mercer.cli.structure import add_structure_options
 lazy from mercer.comparison.compare import check_options, compare_data, open_inputs
 lazy from mercer.comparison.result import as_auc_limit
 lazy from mercer.data.open import open_data
@@ -27,7 +28,8 @@ EXIT_STATUS = {"passed": 0, "failed": 1, "not judged": 2}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the first table, or the one to split")
     parser.add_argument("b", metavar="B", nargs="?", help="the second table")
-    rows = parser.add_argument_group("rows and columns").add_argument
+    chosen = parser.add_argument_group("rows and columns")
+    rows = chosen.add_argument
     rows("--split-by", metavar="COLUMN", help="compare the two parts of A that this column marks")
     rows("--values", nargs=2, metavar="VALUE", help="the two values to compare, if it has more")
     rows(
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="rows that belong together: a column, or a timestamp and a period, as in time:day",
     )
+    add_structure_options(chosen)
     for option, purpose in [
         ("--columns", "compare these columns alone"),
         ("--ignore", "leave these columns out"),
@@ -66,7 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.html:
         _check_page(arguments.html, [arguments.a, *filter(None, [arguments.b])])
     with nullcontext() if arguments.scheduler is None else _on_cluster(arguments):
-        result = compare_data(_open(arguments), alpha, arguments.n_resamples, arguments.seed)
+        options = alpha, arguments.n_resamples, arguments.seed
+        result = compare_data(_open(arguments), *options, independent=arguments.independent)
     if arguments.html:
         with replacing(arguments.html) as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
@@ -85,10 +89,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _open(arguments: argparse.Namespace) -> Dataset:
     if (arguments.b is None) == (arguments.split_by is None):
-        raise ValueError("give two inputs, or one with --split-by COLUMN")
+        took = f"; --time took {arguments.time!r} for its column" * isinstance(arguments.time, str)
+        raise ValueError(f"give two inputs, or one with --split-by COLUMN{took}")
     if arguments.values and arguments.split_by is None:
         raise ValueError("--values needs --split-by COLUMN")
-    choice = {"groups": arguments.groups, "columns": arguments.columns}
+    choice = {"groups": arguments.groups, "time": arguments.time, "columns": arguments.columns}
     choice |= {"ignore": arguments.ignore or (), "include": arguments.include or ()}
     if arguments.split_by is None:
         return open_inputs(

@@ -8,6 +8,7 @@ import argparse
 import sys
 
 from mercer.cli.features import print_notes
+from mercer.cli.structure import add_structure_options
 lazy from mercer.inference.ranking import dependence
 lazy from mercer.inputs import check_count
 lazy from mercer.report.ranking import as_json, as_text, notes
@@ -24,13 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             option, nargs="+", action="extend", default=[], metavar="NAME", help=purpose
         )
+    add_structure_options(parser)
     parser.add_argument("--top", type=int, default=20, metavar="N", help="lines (default: 20)")
     parser.add_argument("--json", action="store_true", help="print every pair as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     check_count(arguments.top, "--top")
-    options = {name: getattr(arguments, name) for name in ("target", "given", "ignore", "include")}
+    names = "target", "given", "ignore", "include", "time", "independent"
+    options = {name: getattr(arguments, name) for name in names}
     result = dependence(arguments.table, rng=arguments.seed, **options)
     print_notes(notes(result))
     encoding = sys.stdout.encoding or "utf-8"

@@ -1,4 +1,4 @@
-"""Signs that rows are not independent, as the test assumes: copies, and serial correlation."""
+"""Rows that are in both samples, and the column most alike from one row to the next."""
 
 from collections.abc import Sequence
 

@@ -194,11 +194,17 @@ class Comparison:
     Attributes
     ----------
     verdict
-        "different" if `pvalue` is at most `alpha`; "too little data" if not even
-        `smallest_pvalue` is; otherwise "no difference found".
+        "different" if `pvalue` is at most `alpha`; "depends on the order" if it would be, were the
+        rows' order mere sorting; "too little data" if not even `smallest_pvalue` is; otherwise
+        "no difference found".
+    approximate
+        Whether the groups were too few for an exact test, and the change so overwhelming that
+        `pvalue` comes from Student's t instead.
+    structure
+        How the rows were found to be alike, if they were, and the p-value by rows.
     auc, auc_interval
         How well the witness function tells held-out rows apart: 0.5 is not at all, and 1 is
-        fully. None when a side has fewer than four rows or groups.
+        fully. None when a side has fewer than four rows. Under four groups, it has no interval.
     detectable_shift
         When no difference is found: the shift in one numeric column, in standard deviations, that
         would have been found 80% of the time.

@@ -1,6 +1,8 @@
 """A ranking of columns by dependence, as terminal text, as JSON and as a heat map."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import islice
 
 import numpy as np
@@ -8,6 +10,7 @@ from rich.cells import cell_len
 lazy from matplotlib.axes import Axes
 
 from mercer.inference.ranking import Dependence, Link
+from mercer.report.structure import sentence
 from mercer.report.text import encodable, printable, shortened
 lazy from mercer.report.plots import as_label, axes
 
@@ -40,6 +43,7 @@ def as_text(result: Dependence, top: int = 20, encoding: str = "utf-8") -> str:
     lines = [
         f"{found:,} of {len(result.pairs):,} {subject}{given}, "
         f"at adjusted p <= {LEVEL} ({result.rows:,} rows).",
+        *(encodable(printable(line), encoding) for line in _structure(result)),
         "",
         *(
             f"{names}{' ' * (width - cell_len(names))}  {effect:>6}  {pvalue:>10}  {bar}".rstrip()
@@ -49,6 +53,17 @@ def as_text(result: Dependence, top: int = 20, encoding: str = "utf-8") -> str:
     if more := len(result.pairs[top:]):
         lines.append(f"and {more:,} more")
     return "\n".join(lines)
+
+
+def _structure(result: Dependence) -> Iterator[str]:
+    if result.structure:
+        yield sentence(result.structure, result.rows, "tested")
+        pairs = zip(result.pairs, result.pvalues_if_sorted, strict=True)
+        if count := sum(if_sorted <= LEVEL < link.pvalue for link, if_sorted in pairs):
+            yield (
+                f"Dependent only if that order is mere sorting: {count:,} more. "
+                "Settle it with --independent or --time."
+            )
 
 
 def notes(result: Dependence) -> list[str]:
@@ -65,7 +80,11 @@ def as_json(result: Dependence) -> str:
         "columns": result.columns,
         "target": result.target,
         "given": result.given,
-        "pairs": [link._asdict() for link in result.pairs],
+        "structure": result.structure and asdict(result.structure),
+        "pairs": [
+            link._asdict() | {"pvalue_by_rows": by_rows}
+            for link, by_rows in zip(result.pairs, result.pvalues_by_rows, strict=True)
+        ],
         "notes": notes(result),
     }
     return json.dumps(record, indent=2, allow_nan=False)

@@ -18,7 +18,12 @@ GAUGE = 26  # cells
 NARROW, WIDEST, UNWRAPPED = 64, 110, 10_000
 KEY = "  adjusted p; A → B", "dim"
 SIDE_STYLES = {"A": "bold blue", "B": "bold dark_orange3"}
-VERDICT_STYLES = {"different": "red", "no difference found": "green", "too little data": "yellow"}
+VERDICT_STYLES = {
+    "different": "red",
+    "no difference found": "green",
+    "too little data": "yellow",
+    "depends on the order": "yellow",
+}
 
 
 def as_text(result: Comparison, stream: TextIO | None = None) -> str:
@@ -59,13 +64,15 @@ class _Report:
         headline = wording.HEADLINES[verdict], f"bold {VERDICT_STYLES[verdict]}"
         yield self._text(headline, (f"  p = {wording.pvalue(self.result.pvalue)}", "bold"))
         yield self._text(wording.verdict(self.result))
+        if structure := wording.structure(self.result):
+            yield self._text(structure)
 
     def effect(self) -> Iterator[RenderableType]:
         auc, interval = self.result.auc, self.result.auc_interval
-        if auc is not None and interval is not None:
+        if auc is not None:
             estimate, ends = wording.auc(auc, interval)
             yield self._text((estimate, "bold"), f"  {ends}")
-            if not self.is_narrow:
+            if interval and not self.is_narrow:
                 yield self._gauge(auc, interval)
         yield self._text(wording.effect(self.result))
 

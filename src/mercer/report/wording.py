@@ -1,6 +1,5 @@
 """A comparison's facts as sentences, so that the terminal and the page say the same."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from mercer.comparison.result import AucInterval, Comparison, Gate, PairResult, Side
 from mercer.report.numbers import figure, percent, rounded
+from mercer.report.structure import noun, sentence
 from mercer.report.text import shortened
 
 MOST_NAMES = 12
@@ -19,6 +19,7 @@ HEADLINES = {
     "different": "They differ",
     "no difference found": "No difference found",
     "too little data": "Too little data to tell",
+    "depends on the order": "It depends on the rows' order",
 }
 
 
@@ -59,19 +60,33 @@ def pvalue(value: float) -> str:
 def size(result: Comparison, side: Side) -> str:
     """How many rows, images or texts a side has, and in how many groups."""
     rows = _counted(side.rows, result.unit)
-    return rows if side.groups is None else f"{rows} in {_counted(side.groups, 'group')}"
+    if side.groups is None:
+        return rows
+    kind = result.structure.groupings[0].kind if result.structure else None
+    if kind == "copies":
+        return f"{rows}, {side.groups:,} distinct"
+    return rows if kind in ("time", "order") else f"{rows} in {_counted(side.groups, 'group')}"
 
 
 def verdict(result: Comparison) -> str:
     """What the p-value does and does not show."""
     units = _units(result)
     is_resampled = round(1 / result.smallest_pvalue) > result.n_resamples
+    if result.verdict == "depends on the order":
+        return _either_order(result)
+    if result.approximate:
+        return (
+            f"The {units} are too few for an exact test, but the change is far beyond what sets "
+            "them apart. So p is approximate."
+        )
+    if result.smallest_pvalue == 1:
+        return f"With so few {units}, only an overwhelming change could be found."
     if result.verdict == "too little data":
         cause = f"{result.n_resamples:,} resamples" if is_resampled else f"so few {units}"
-        return (
-            f"With {cause}, p cannot fall below {pvalue(result.smallest_pvalue)}, so no difference "
-            f"could be found at the level {result.alpha:g}, however large."
-        )
+        outcome = f"no difference could be found at the level {result.alpha:g}, however large"
+        if result.a.groups is not None and not is_resampled:
+            outcome = f"only an overwhelming change could be found at the level {result.alpha:g}"
+        return f"With {cause}, p cannot fall below {pvalue(result.smallest_pvalue)}, so {outcome}."
     if result.differs:
         splits = round(1 / result.smallest_pvalue) - 1
         as_far = round(result.pvalue / result.smallest_pvalue) - 1
@@ -87,22 +102,44 @@ def verdict(result: Comparison) -> str:
     )
 
 
-def auc_decimals(interval: AucInterval) -> int:
+def _either_order(result: Comparison) -> str:
+    assert result.structure
+    is_judged = result.smallest_pvalue <= result.alpha
+    return (
+        f"If the order is mere sorting, they differ (p = {pvalue(result.structure.pvalue_if_sorted)})."
+        f" If it is time, {'no difference is found' if is_judged else 'there is too little data'}."
+        " Settle it with --independent or --time."
+    )
+
+
+def structure(result: Comparison) -> str | None:
+    """How rows were found to be alike, and the p-value that ignores it."""
+    if not (found := result.structure):
+        return None
+    done = sentence(found, result.a.rows + result.b.rows, "compared", result.unit)
+    if result.verdict == "depends on the order" or found.pvalue_by_rows == result.pvalue:
+        return done
+    return f"{done} By {result.unit}s, p = {pvalue(found.pvalue_by_rows)}."
+
+
+def auc_decimals(interval: AucInterval | None) -> int:
     """Enough to tell the interval's ends apart."""
-    width = interval.high - interval.low
+    width = interval.high - interval.low if interval else 1
     return 2 if width > 0.05 else 3 if width > 0.002 else 4
 
 
-def auc(value: float, interval: AucInterval) -> tuple[str, str]:
+def auc(value: float, interval: AucInterval | None) -> tuple[str, str]:
     """The AUC, and its interval."""
-    at, low, high = (f"{one:.{auc_decimals(interval)}f}" for one in (value, *interval))
-    return f"AUC {at}", f"95% interval {low} to {high}"
+    at, *ends = (f"{one:.{auc_decimals(interval)}f}" for one in (value, *(interval or ())))
+    return f"AUC {at}", f"95% interval {' to '.join(ends)}" if ends else "no interval"
 
 
 def effect(result: Comparison) -> str:
     """What the AUC means here."""
-    if result.auc is None or result.auc_interval is None:
+    if result.auc is None:
         return f"There are too few {_units(result)} to estimate the size of a difference."
+    if result.auc_interval is None:
+        return f"That is for these {result.unit}s. The {_units(result)} are too few to say more."
     if result.auc_interval.low > 0.5:
         share = percent(round(result.auc, 3 if result.auc > 0.99 or result.auc < 0.52 else 2))
         return (
@@ -145,13 +182,15 @@ def gate_reasons(gate: Gate) -> Iterator[str]:
         yield f"p = {result.pvalue:.3g} is at most {result.alpha:g}"
     if gate.checks.get("max_auc") == "failed":
         yield f"the tables differ, and the AUC of {result.auc:.3f} is above {gate.max_auc:g}"
-    if result.verdict == "too little data":
+    if result.verdict == "depends on the order":
+        yield f"the verdict depends on the rows' order. {_either_order(result)}"
+    elif result.verdict == "too little data":
         yield (
             f"there is too little data: these {_units(result)} and resamples give no p-value "
             f"below {result.smallest_pvalue:.3g}, and alpha is {result.alpha:g}"
         )
     elif gate.checks.get("max_auc") == "not judged":
-        yield f"there is too little data: an AUC needs four distinct {_units(result)} a side"
+        yield f"there is too little data: an AUC needs four distinct {result.unit}s a side"
 
 
 def remarks(result: Comparison) -> list[Remark]:
@@ -159,7 +198,7 @@ def remarks(result: Comparison) -> list[Remark]:
     notes = [Remark("Note", shortened(note, 400)) for note in result.notes[:MOST_NOTES]]
     if more := result.notes[MOST_NOTES:]:
         notes.append(Remark("Note", f"The JSON has {_counted(len(more), 'more note')}."))
-    kinds = _copies, _repeats, _serial_correlation, _left_out, _samples
+    kinds = _copies, _drift, _left_out, _samples
     return [remark for kind in kinds for remark in kind(result)] + notes
 
 
@@ -178,31 +217,12 @@ def _copies(result: Comparison) -> Iterator[Remark]:
         )
 
 
-def _repeats(result: Comparison) -> Iterator[Remark]:
-    copies, unit = result.copies, result.unit
-    smaller = min(side.rows_used.copies for side in (result.a, result.b))
-    are_many = copies.expected >= max(20, smaller / 10, 4 * copies.count)
-    if are_many and result.differs and result.a.groups is None:
-        yield Remark(
-            "Repeats",
-            f"Many {unit}s occur more than once, but on one side only: {copies.count:,} are in "
-            f"both A and B, where a random split gives {copies.expected:,.0f}. Each copy counts "
-            f"as evidence, so if {unit}s were loaded twice, p is too small.",
-            is_warning=True,
-        )
-
-
-def _serial_correlation(result: Comparison) -> Iterator[Remark]:
-    if found := result.neighbours:
-        order = f", in the order of {name(found.ordered_by)}" if found.ordered_by else ""
-        groups = shlex.quote(f"{name(found.timestamp)}:day") if found.timestamp else "COLUMN"
+def _drift(result: Comparison) -> Iterator[Remark]:
+    groupings = result.structure.groupings if result.structure else ()
+    if len(result.changed) > 1 and any(one.kind == "order" and one.too_few for one in groupings):
         yield Remark(
             "Row order",
-            f"Neighbouring rows are correlated ({found.correlation:.2f} in {name(found.column)}"
-            f"{order}). Mere sorting does no harm. If rows belong together, p is too small: "
-            f"name their groups, as in --groups {groups}.",
-            # Long runs of one level are more often the work of sorting.
-            is_warning=result.differs and found.kind != "category",
+            "If it is time, a slow drift may explain the lesser changes. --time allows for that.",
         )
 
 
@@ -233,6 +253,8 @@ def _samples(result: Comparison) -> Iterator[Remark]:
 
 
 def _units(result: Comparison) -> str:
+    if result.structure:
+        return noun(result.structure.groupings[0], result.unit)
     return f"{result.unit}s" if result.a.groups is None else "groups"
 
 

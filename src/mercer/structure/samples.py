@@ -131,7 +131,8 @@ class _Search:
                 yield Key("identifier", column.name, index)
             elif column.kind == "timestamp" and not time:
                 yield Key("time", column.name, index, has_days=True)
-        if not isinstance(time, str):
+        # Images come in the order of their names.
+        if time is True or not (time or data.unit == "image"):
             # The parts of a split table share its order.
             numbers = self.width + len(data.schema.keys) if data.is_split else None
             yield Key("time" if time else "order", None, numbers)
