@@ -76,8 +76,8 @@ def test_blanking_part_of_a_column_is_named(rng):
 
 def test_a_table_that_was_loaded_twice_is_pointed_out(rng):
     a, b = table(rng), table(rng).assign(score=9.0)
-    assert "loaded twice" in str(compare(a, pd.concat([b, b])))
-    assert "loaded twice" not in str(compare(a, b))
+    assert "800 rows, 400 distinct" in str(compare(a, pd.concat([b, b])))
+    assert "distinct" not in str(compare(a, b))
 
 
 def test_infinities_are_called_by_their_name(rng):
@@ -139,7 +139,7 @@ def test_too_few_rows_give_no_verdict_and_no_auc(rows):
 def test_too_few_groups_or_resamples_give_no_verdict(rng):
     a, b = rng.normal(size=(2, 300, 2))
     labels = np.arange(300) // 100
-    assert "so few groups" in str(compare(a, b + 9, groups=(labels, labels + 3)))
+    assert "so few groups" in str(compare(a, b + 0.5, groups=(labels, labels + 3)))
     assert "With 9 resamples" in str(compare(a, b + 9, n_resamples=9))
 
 

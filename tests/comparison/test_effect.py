@@ -95,7 +95,7 @@ def test_rows_that_are_equal_for_want_of_values_are_not_taken_for_copies(rng):
 def test_whole_groups_are_held_out(rng):
     groups = np.arange(600) // 20
     a, b = rng.normal(size=(2, 30, 10))[:, groups] + rng.normal(0, 0.1, (2, 600, 10))
-    assert auc(a, b).auc > 0.9
+    assert auc(a, b, independent=True).auc > 0.9
     assert auc(a, b, groups=(groups, groups + 30)).auc_interval.low < 0.5
 
 

@@ -38,7 +38,7 @@ def test_a_small_difference_passes_one_check_and_fails_the_other(rng):
 
 @pytest.mark.parametrize("limit", [{"max_auc": 0.6}, {"fail_on_difference": True}])
 def test_a_test_that_could_not_have_rejected_is_not_judged(limit, rng):
-    a, b = rng.normal(size=400), rng.normal(9, size=400)
+    a, b = rng.normal(size=400), rng.normal(1, size=400)
     four_groups = [np.arange(400) % 4, np.arange(400) % 4 + 4]
     for options in {"alpha": 0.001}, {"groups": four_groups, "alpha": 0.01}:
         gate = compared(a, b, **options).gate(**limit)

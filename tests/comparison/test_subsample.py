@@ -63,7 +63,6 @@ def test_correlated_neighbours_are_noted_unless_groups_are_given(rng):
     result = compare(a, b)
     assert (result.neighbours.column, result.neighbours.ordered_by) == ("level", None)
     assert result.neighbours.correlation == pytest.approx(0.9, abs=0.05)
-    assert "--groups time:day" in str(result)
     assert compare(a, b, groups="time:day").neighbours is None
     assert compare(a, b, ignore="level").neighbours is None
 

@@ -50,7 +50,8 @@ def hsic_test(
 ) -> HSICResult:
     """Test that paired `x` and `y` are independent, by the unbiased HSIC.
 
-    `independence_test` is usually more powerful, costs less, and has no kernel to choose.
+    This is the textbook test, which takes the rows to be independent. `independence_test` allows
+    for series, groups and copies, is usually more powerful, and has no kernel to choose.
 
     Parameters
     ----------

@@ -47,7 +47,8 @@ def mmd_test(
 ) -> MMDResult:
     """Test that `x` and `y` come from one distribution, by the unbiased MMD² under one kernel.
 
-    `two_sample_test` is usually more powerful, and has no kernel to choose.
+    This is the textbook test, which takes the rows to be independent. `two_sample_test` allows for
+    series, groups and copies, is usually more powerful, and has no kernel to choose.
 
     Parameters
     ----------

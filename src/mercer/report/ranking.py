@@ -81,10 +81,8 @@ def as_json(result: Dependence) -> str:
         "target": result.target,
         "given": result.given,
         "structure": result.structure and asdict(result.structure),
-        "pairs": [
-            link._asdict() | {"pvalue_by_rows": by_rows}
-            for link, by_rows in zip(result.pairs, result.pvalues_by_rows, strict=True)
-        ],
+        "pairs": [link._asdict() for link in result.pairs],
+        "pvalues_by_rows": result.pvalues_by_rows,
         "notes": notes(result),
     }
     return json.dumps(record, indent=2, allow_nan=False)

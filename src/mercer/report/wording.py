@@ -104,9 +104,10 @@ def verdict(result: Comparison) -> str:
 
 def _either_order(result: Comparison) -> str:
     assert result.structure
+    if_sorted = pvalue(result.structure.pvalue_if_sorted)
     is_judged = result.smallest_pvalue <= result.alpha
     return (
-        f"If the order is mere sorting, they differ (p = {pvalue(result.structure.pvalue_if_sorted)})."
+        f"If the order is mere sorting, they differ (p = {if_sorted})."
         f" If it is time, {'no difference is found' if is_judged else 'there is too little data'}."
         " Settle it with --independent or --time."
     )

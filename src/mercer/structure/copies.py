@@ -10,7 +10,7 @@ from mercer.data.hashing import Hashes, fractions, hash_rows
 from mercer.inputs import Floats, Integers
 from mercer.structure.likeness import HARMFUL_EFFECT
 
-SEARCHED_ROWS = 1 << 18
+SEARCHED_ROWS = 1 << 16
 MOST_COPIES = 16
 """A row that occurs more often is a common value, such as a default, and each counts."""
 BEYOND_CHANCE, CLEAR_SCORE = 1.5, 4.0

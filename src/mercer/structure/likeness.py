@@ -24,6 +24,7 @@ HARMFUL_EFFECT = 1.05
 """With a smaller design effect, a z-test of level 5% rejects under 5.6% of the time."""
 SUSPECT_SCORE, LIKELY_SCORE = 2.3, 1.65
 """Once rows are known to be alike, these z-scores are enough for a feature, and for its reach."""
+PLAIN_GAP = 4.0
 BIAS = 0.12
 """The share of a sum's variance that the correlation between neighbouring stretches may hide."""
 PEAKS = 6
@@ -106,6 +107,16 @@ class Likeness:
     def found_columns(self, alpha: float) -> NDArray[np.bool_]:
         """For each column, whether to reject its independence."""
         return self._by_column(self._scores) > self._limit(alpha / 2)
+
+    def is_lacking_in(self, other: Likeness) -> bool:
+        """Whether this is plain, and other rows that are enough to show it have no sign of it."""
+        if len(other.cells.rows) < max(len(self.cells.rows) / 4, 2 * FEWEST_BLOCKS):
+            return False
+        scores, others = self._scores.max(0), other._scores.max(0)
+        if not (is_plain := scores > others + PLAIN_GAP).any():
+            return False
+        is_clear = is_plain | (scores > self._limit(0.05 / len(scores)))
+        return bool(others[is_clear].max() < other._limit(0.01 / is_clear.sum()))
 
     @property
     def suspects(self) -> NDArray[np.bool_]:

@@ -63,7 +63,11 @@ class Reading(NamedTuple):
 
 def find_structure(data: Dataset) -> list[Reading]:
     """Every grouping that the data bear out, the fewest groups first. All have the same columns."""
-    if sum(data.sizes) < FEWEST_ROWS or (data.group_sizes is not None and not data.time):
+    if (
+        sum(data.sizes) < FEWEST_ROWS
+        or not min(data.sizes)
+        or (data.group_sizes is not None and not data.time)
+    ):
         return []
     return sorted(_Search(data).readings(), key=lambda one: one.counts[-1])
 
@@ -91,7 +95,11 @@ class _Search:
             for side, sample in enumerate(self.keyed)
         ]
         every = {key: self._likeness(key, sums, at) for at, key in enumerate(keys)}
-        found = {key: one for key, one in every.items() if one.is_found(self.alpha)}
+        found = {
+            key: every[key]
+            for at, key in enumerate(keys)
+            if every[key].is_found(self.alpha) and not self._is_one_sided(key, sums, at)
+        }
         tallies = [Tally.merge(one.tallies) for one in sums]
         repeats = Repeats.find(tallies, [rows[:, : self.width] for rows, _ in self.pilots])
 
@@ -168,6 +176,14 @@ class _Search:
         if key.index in range(self.width):  # a column is always like itself
             cells.sums[self.owners == key.index] = cells.squares[self.owners == key.index] = 0
         return Likeness(cells, self.owners, self.features, in_order)
+
+    def _is_one_sided(self, key: Key, sums: Sequence[Sums], at: int) -> bool:
+        """Were the samples of one process, both would show it. One alone has a damaged stretch."""
+        if key.kind == "identifier":
+            return False
+        cells = (contrast([one], at, np.ones(1)) for one in sums)
+        x, y = (Likeness(one, self.owners, self.features, in_order=True) for one in cells)
+        return x.is_lacking_in(y) or y.is_lacking_in(x)
 
     @cached_property
     def _excerpts(self) -> list[tuple[Floats, Integers]]:
