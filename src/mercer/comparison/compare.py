@@ -91,7 +91,7 @@ def compare(
     """
     alpha = check_options(alpha, n_resamples)
     check_structure(time, independent)
-    choice = {"columns": columns, "ignore": ignore, "include": include}
+    choice: dict[str, Any] = {"columns": columns, "ignore": ignore, "include": include}
     data = open_inputs(a, b, groups=groups, time=time, **choice)
     return compare_data(data, alpha, n_resamples, rng, independent=independent)
 
@@ -109,8 +109,8 @@ def compare_data(
     )
     verdict, differs = _verdict(test, alpha), test.pvalue <= alpha
     # What follows allows for the grouping with the fewest groups.
-    rows_as_read, reading = data, runs[1].reading if test.structure else None
-    data = reading.data if reading else data
+    leader = runs[1 if test.structure else 0]
+    rows_as_read, data, reading = data, leader.data, leader.reading
 
     # Which columns and pairs: from the test's own permutations. An embedding's coordinates mean
     # nothing to a reader, so none is named.
@@ -119,7 +119,7 @@ def compare_data(
     pairs = {}
     if pvalues and differs:
         pairs = rank_pairs(features[Correlations].columns, runs, changed, test.pvalue, alpha)
-    del runs  # they hold statistics under every relabelling
+    del runs, leader  # they hold statistics under every relabelling
 
     with single_blas_thread():
         # How they changed. From here on, subsamples stand in for the data.

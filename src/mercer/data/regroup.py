@@ -32,7 +32,7 @@ class GroupedSample(Sample):
     name: str
     rows: Sample
     kept: slice | Integers
-    number: Callable[[Batch], Integers] | None
+    number: Labeller | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,9 +51,19 @@ class GroupedSample(Sample):
 
 
 def regroup(
-    data: Dataset, keyed: Sequence[Sample], labellers: Sequence[Labeller], without: Sequence[int]
+    data: Dataset,
+    keyed: Sequence[Sample],
+    labellers: Sequence[Labeller] | None,
+    without: Sequence[int],
 ) -> Regrouped:
-    """`data` in groups, and without some of its columns. `keyed` are its samples, keyed."""
+    """`data` in groups, if any, and without some columns. `keyed` are its samples, keyed."""
+    kept = np.delete(np.arange(len(data.columns)), without)
+    samples = [GroupedSample(one.name, one, kept if without else slice(len(kept))) for one in keyed]
+    schema = replace(data.schema, columns=tuple(data.columns[one] for one in kept))
+    data = replace(data, samples=tuple(samples), schema=schema)
+    if labellers is None:
+        return Regrouped(data, ())
+
     tallies = _tallies(keyed, [partial(_places, one) for one in labellers])
     places = np.unique(np.concatenate([own for own, _ in tallies]))
     counts = tuple(map(_distinct, [*(own for own, _ in tallies), places]))
@@ -62,23 +72,8 @@ def regroup(
         numberers = [partial(_merged, one) for one in labellers]
         tallies, places = _tallies(keyed, numberers), np.arange(MOST_GROUPS)
     sizes = np.array([np.bincount(places.searchsorted(p), n, len(places)) for p, n in tallies], int)
-
-    kept = np.delete(np.arange(len(data.columns)), without)
-    columns = kept if len(without) else slice(len(kept))
-    samples = (
-        GroupedSample(sample.name, sample, columns, number)
-        for sample, number in zip(keyed, numberers, strict=True)
-    )
-    schema = replace(data.schema, columns=tuple(data.columns[one] for one in kept))
-    return Regrouped(
-        replace(data, samples=tuple(samples), schema=schema, group_sizes=sizes), counts
-    )
-
-
-def ungrouped(data: Dataset) -> Dataset:
-    """The columns that `regroup` kept, without its groups."""
-    samples = (replace(one, number=None) for one in data.samples if isinstance(one, GroupedSample))
-    return replace(data, samples=tuple(samples), group_sizes=None)
+    grouped = (replace(one, number=own) for one, own in zip(samples, numberers, strict=True))
+    return Regrouped(replace(data, samples=tuple(grouped), group_sizes=sizes), counts)
 
 
 def count_crossings(first: Dataset, second: Dataset) -> int:
@@ -99,7 +94,7 @@ def _both(first: Labeller, second: Labeller, batch: Batch) -> Integers:
 def _grouped[T](
     function: Callable[[Batch], T],
     kept: slice | Integers,
-    number: Callable[[Batch], Integers] | None,
+    number: Labeller | None,
     batch: Batch,
 ) -> T:
     return function(Batch(batch.start, batch.values[:, kept], number(batch) if number else None))
@@ -125,7 +120,7 @@ def _distinct(places: Floats) -> int:
 
 
 def _tallies(
-    samples: Sequence[Sample], labellers: Sequence[Labeller]
+    samples: Sequence[Sample], labellers: Sequence[Callable[[Batch], Floats | Integers]]
 ) -> list[tuple[Floats, Floats]]:
     """For each sample, its lowest labels and their rows."""
     return [
@@ -134,9 +129,9 @@ def _tallies(
     ]
 
 
-def _tally(labeller: Labeller, batch: Batch) -> tuple[Floats, Floats]:
+def _tally(labeller: Callable[[Batch], Floats | Integers], batch: Batch) -> tuple[Floats, Floats]:
     labels, counts = np.unique(labeller(batch), return_counts=True)
-    return labels[:MOST_GROUPS], counts[:MOST_GROUPS]
+    return labels[:MOST_GROUPS].astype(float), counts[:MOST_GROUPS].astype(float)
 
 
 def _add(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,8 +35,9 @@ class Batch:
 
     def on_host(self) -> Batch:
         """With its values in NumPy, if they were on an accelerator."""
-        is_here = isinstance(self.values, np.ndarray)
-        return self if is_here else replace(self, values=devices.to_host(self.values))
+        values: Any = self.values
+        is_here = isinstance(values, np.ndarray)
+        return self if is_here else replace(self, values=devices.to_host(values))
 
 
 class Sample(ABC):

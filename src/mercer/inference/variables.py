@@ -19,14 +19,12 @@ from mercer.inputs import (
     is_tensor,
 )
 from mercer.schema.schema import Column
+from mercer.structure.keys import FEWEST_NAMED
 from mercer.structure.pairings import Pairing
 from mercer.structure.result import Kind
 from mercer.structure.variables import PairedRows, Tie
 lazy from mercer.readers.arrow import to_arrow
 lazy from mercer.schema.kinds import suggests_unit
-
-FEWEST_NAMED = 8
-"""With fewer values, a column such as "clinic" is a category, and not who the rows are about."""
 
 
 class Variables(NamedTuple):
@@ -98,7 +96,9 @@ def paired_rows(data: Sequence[Dataset], time: str | bool, tested: int = 2) -> P
         start += len(one.columns)
     if time:
         clock = (
-            Tie("time", None, np.arange(len(values))) if time is True else ties[column_key(time)]
+            Tie("time", None, np.arange(len(values), dtype=float))
+            if time is True
+            else ties[column_key(time)]
         )
         ties = {key: one for key, one in ties.items() if one.kind != "time"} | {"": clock}
     return PairedRows(values, columns, list(ties.values()), bool(time))
@@ -152,7 +152,7 @@ def _open(
     skipped = set(map(column_key, [*ignore, *filter(None, [clock])]))
     names = [one for one in column_names(data) or () if column_key(one) not in skipped]
     alone = names if len(names) == 1 else []
-    choice = {"ignore": ignore, "include": alone, "keep": keep, "time": clock}
+    choice: dict[str, Any] = {"ignore": ignore, "include": alone, "keep": keep, "time": clock}
     read = open_data([data], names=[name], place="memory", **choice)
     check_row_count(len(read.values), name, minimum)
     return read

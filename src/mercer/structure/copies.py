@@ -98,7 +98,7 @@ def _coincidence(rows: Floats) -> float:
     chance = 1.0
     for column in rows.T:
         counts = np.unique(column, return_counts=True)[1]
-        chance *= counts @ (counts - 1) / (len(column) * max(len(column) - 1, 1))
+        chance *= int(counts @ (counts - 1)) / (len(column) * max(len(column) - 1, 1))
         if chance < 1e-15:
             break
     return chance

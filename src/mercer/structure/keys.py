@@ -9,6 +9,8 @@ from mercer.data.sample import Batch
 from mercer.inputs import Floats, Integers
 from mercer.structure.result import Kind
 
+FEWEST_NAMED = 8
+"""With fewer values, a column such as "clinic" may be a category, and not an identifier."""
 SIDE_STEP = 1 << 48
 """Added to the second sample's positions, so that they follow the first's."""
 

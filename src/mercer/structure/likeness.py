@@ -44,7 +44,7 @@ def cell_count(width: int) -> int:
 def independent_features(probes: Probes, rows: Floats) -> float:
     """As how many uncorrelated features do the probes count? A row's product with another tells."""
     features = standardised(probes(rows[:: 1 + len(rows) // GRAM_ROWS]))
-    products, varying = np.square(features.T @ features), np.count_nonzero(features.any(1))
+    products, varying = np.square(features.T @ features), int(features.any(1).sum())
     between = (products.sum() - products.trace()) / max(products.size - len(products), 1)
     return float(np.clip(varying**2 / max(between, 1e-9), 1, max(varying, 1)))
 
@@ -63,12 +63,13 @@ class Cells(NamedTuple):
     skewness: Floats
 
     @classmethod
-    def of(cls, features: Floats, cells: Integers) -> Self:
+    def of(cls, features: Floats, cells: Integers, weights: Floats | None = None) -> Self:
         """From standard features × rows, and each row's cell."""
+        skewness = np.vecdot(np.square(features), features) / max(len(cells), 1)
+        features = features if weights is None else features * weights.astype(np.float32)
         _, rows, sums = sum_by_cell(features, cells)
-        squares = np.square(features)
-        skewness = np.einsum("ij,ij->i", squares, features) / max(len(cells), 1)
-        return cls(sums, rows, rows, rows, squares.sum(1, dtype=float), skewness)
+        powers = (rows, rows) if weights is None else sum_by_cell(weights ** [[2], [4]], cells)[2]
+        return cls(sums, rows, powers[0], powers[1], np.vecdot(features, features), skewness)
 
     def select(self, features: NDArray[np.bool_]) -> Cells:
         return Cells(
@@ -155,7 +156,7 @@ class Likeness:
         """Which features are in each, and as how many uncorrelated ones they count."""
         is_level = np.arange(len(self.owners)) <= self.owners.max()
         pools = np.array([is_level, ~is_level], np.float32) * (self.cells.squares > 0)
-        return pools, np.maximum(self.count * pools.sum(1) / max(pools.sum(), 1), 1)
+        return pools, np.maximum(self.count * pools.sum(1) / max(float(pools.sum()), 1), 1)
 
     @cached_property
     def _evidence(self) -> Floats:
@@ -175,7 +176,7 @@ class Likeness:
         excess, across = np.vecdot(sums, sums) - squares, 0.0
         if self.in_order:
             excess += np.vecdot(sums[:, 1:], sums[:, :-1])
-            across = variances[1:] @ variances[:-1]
+            across = float(variances[1:] @ variances[:-1])
             triples += 0.75 * (pairs[1:] @ variances[:-1] + pairs[:-1] @ variances[1:])
         if (variance := 2 * pairs.sum() + across) < 1e-6:
             return np.zeros(len(sums) + len(pools)), np.ones(len(sums) + len(pools))
@@ -202,7 +203,7 @@ class Likeness:
         """
         scores, counts = self._scores, self._pools[1]
         suspects, lengths = scores.max(0) > SUSPECT_SCORE, np.zeros(scores.shape)
-        limit = -NormalDist().inv_cdf(0.05 / max(suspects.sum() * (len(scores) - 1), 1))
+        limit = -NormalDist().inv_cdf(0.05 / max(int(suspects.sum()) * (len(scores) - 1), 1))
         is_clear = suspects  # what showed at one size needs less evidence at the next
         for size, cells in enumerate(self._ladder):
             correlations, errors = self._correlations(cells)

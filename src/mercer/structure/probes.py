@@ -88,7 +88,7 @@ def standardised(features: Floats, runs: Integers | None = None) -> Floats:
     centred = features - means(features)
     variances = means(np.square(centred))
     centred *= (variances > 1e-8) / np.sqrt(np.maximum(variances, 1e-8))
-    return centred
+    return np.asarray(centred)
 
 
 def _median(values: Floats) -> Floats:

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.data.hashing import fractions
-from mercer.data.regroup import Labeller, count_crossings, regroup
+from mercer.data.regroup import Labeller, Regrouped, count_crossings, regroup
 from mercer.data.sample import Batch, Dataset, pilot_rows
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import SetAside
 from mercer.structure.copies import SEARCHED_ROWS, Repeats, Tally
-from mercer.structure.keys import SIDE_STEP, Key
+from mercer.structure.keys import FEWEST_NAMED, SIDE_STEP, Key
 from mercer.structure.likeness import (
     FEWEST_ROWS,
     Cells,
@@ -61,15 +61,14 @@ class Reading(NamedTuple):
     """Where stretches of the order are too few: some that allow for near neighbours alone."""
 
 
-def find_structure(data: Dataset) -> list[Reading]:
-    """Every grouping that the data bear out, the fewest groups first. All have the same columns."""
-    if (
-        sum(data.sizes) < FEWEST_ROWS
-        or not min(data.sizes)
-        or (data.group_sizes is not None and not data.time)
-    ):
-        return []
-    return sorted(_Search(data).readings(), key=lambda one: one.counts[-1])
+def find_structure(data: Dataset) -> tuple[Dataset, list[Reading]]:
+    """The data less any column that only names its groups, and every grouping, coarsest first."""
+    is_named = data.group_sizes is not None and not data.time
+    if is_named or sum(data.sizes) < FEWEST_ROWS or not min(data.sizes):
+        return data, []
+    search = _Search(data)
+    readings = sorted(search.readings(), key=lambda one: one.counts[-1])
+    return search.grouped(None).data if search.without else data, readings
 
 
 class _Search:
@@ -104,10 +103,8 @@ class _Search:
         repeats = Repeats.find(tallies, [rows[:, : self.width] for rows, _ in self.pilots])
 
         identifiers = [key for key in found if key.kind == "identifier"]
-        # Each table has its own customers, so their numbers are no difference.
-        self.without = [key.index for key in identifiers if key.index in range(self.width)][
-            : self.width - 1
-        ]
+        self.without = [key.index or 0 for key in keys if self._names_strangers(key, key in found)]
+        del self.without[self.width - 1 :]
         readings = [
             self._read(key, [partial(key.labels, side) for side in (0, 1)], found[key])
             for key in identifiers
@@ -119,6 +116,21 @@ class _Search:
             readings.append(self._stretches(*series, copied))
         return _crossed(readings) + (
             self._copies(repeats, tallies) if self.data.group_sizes is None else []
+        )
+
+    def grouped(self, labellers: Sequence[Labeller] | None) -> Regrouped:
+        """The data in these groups, or in none, and less the columns `without`."""
+        data, counts = regroup(self.data, self.keyed, labellers, self.without)
+        aside = (SetAside(self.data.columns[one].name, IDENTIFIER) for one in self.without)
+        schema = replace(data.schema, set_aside=(*data.schema.set_aside, *aside))
+        return Regrouped(replace(data, schema=schema), counts)
+
+    def _names_strangers(self, key: Key, is_found: bool) -> bool:
+        """Whether a compared column names each table's own customers, which is no difference."""
+        if key.kind != "identifier" or key.index not in range(self.width):
+            return False
+        return is_found or all(
+            len(np.unique(rows[:, key.index])) >= FEWEST_NAMED for rows, _ in self.pilots
         )
 
     def _keys(self) -> Iterator[Key]:
@@ -168,14 +180,18 @@ class _Search:
         times = self._times(key)
         return partial(key.places, side, quantiles(times, self.data.sizes, self.count), times[side])
 
-    def _likeness(self, key: Key, sums: Sequence[Sums], at: int) -> Likeness:
-        sizes, in_order = np.array(self.data.sizes), key.kind != "identifier"
-        apart = are_apart(self._times(key)) if in_order else self._are_strangers(key.index)
+    def _weights(self, key: Key) -> Floats:
+        """Of each sample's rows in their difference."""
+        sizes, is_clock = np.array(self.data.sizes), key.kind != "identifier"
+        apart = are_apart(self._times(key)) if is_clock else self._are_strangers(key.index)
         # Where nothing can cancel, a small sample need not drown what the large one shows.
-        cells = contrast(sums, at, np.array([1, -1]) * (1 if apart else sizes.min() / sizes))
+        return np.asarray(np.array([1.0, -1.0]) * (1 if apart else sizes.min() / sizes))
+
+    def _likeness(self, key: Key, sums: Sequence[Sums], at: int) -> Likeness:
+        cells = contrast(sums, at, self._weights(key))
         if key.index in range(self.width):  # a column is always like itself
             cells.sums[self.owners == key.index] = cells.squares[self.owners == key.index] = 0
-        return Likeness(cells, self.owners, self.features, in_order)
+        return Likeness(cells, self.owners, self.features, key.kind != "identifier")
 
     def _is_one_sided(self, key: Key, sums: Sequence[Sums], at: int) -> bool:
         """Were the samples of one process, both would show it. One alone has a damaged stretch."""
@@ -245,7 +261,7 @@ class _Search:
         """The likeness that is not that of sorted columns, or of copies, in some of the samples."""
         if not (copied or any(sortings.values()) or len(sortings) < 2):
             return likeness
-        parts, times = [np.empty((len(self.owners), 0), np.float32)], [np.empty(0)]
+        parts, times = [np.empty((len(self.owners), 0), np.float32)], list[Floats]([np.empty(0)])
         for side, sorting in sortings.items():
             rows, positions = self._excerpts[side]
             values, own = rows[:, : self.width], key.read(side, rows, positions)
@@ -253,16 +269,20 @@ class _Search:
             if copied:
                 wanted &= copied[side].first_positions(values, positions) == positions
             features, kept = sorting.within_runs(values, self.probes[side], wanted)
-            parts.append(-features if side else features)
+            parts.append(features)
             times.append(own[kept])
-        cells = Cells.of(np.hstack(parts), np.unique_inverse(np.concatenate(times))[1])
+        weights = np.repeat(self._weights(key)[list(sortings)], list(map(len, times[1:])))
+        cells = Cells.of(np.hstack(parts), np.unique_inverse(np.concatenate(times))[1], weights)
         return replace(likeness, cells=cells)
 
     def _stretches(self, key: Key, likeness: Likeness, copied: Sequence[Tally]) -> Reading:
         times, sizes = self._times(key), self.data.sizes
         places = [partial(key.places, side) for side in (0, 1)]
         if copied and key.index is None:
-            times = [np.sort(one.firsts) + side * SIDE_STEP for side, one in enumerate(copied)]
+            times = [
+                np.sort(one.firsts).astype(float) + side * SIDE_STEP
+                for side, one in enumerate(copied)
+            ]
             sizes = list(map(len, times))
             places = [
                 partial(_first_places, side, one, self.width) for side, one in enumerate(copied)
@@ -296,11 +316,7 @@ class _Search:
     def _read(
         self, key: Key, labellers: Sequence[Labeller], likeness: Likeness | None = None
     ) -> Reading:
-        data, counts = regroup(self.data, self.keyed, labellers, self.without)
-        aside = (SetAside(self.data.columns[one].name, IDENTIFIER) for one in self.without)
-        data = replace(
-            data, schema=replace(data.schema, set_aside=(*data.schema.set_aside, *aside))
-        )
+        data, counts = self.grouped(labellers)
         suspects = np.delete(
             likeness.suspects if likeness else np.ones(self.width, bool), self.without
         )

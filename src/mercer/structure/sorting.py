@@ -36,7 +36,8 @@ class Sorting:
         up, down = (steps > 0).sum(0), (steps < 0).sum(0)
         changes, is_monotone = up + down, np.minimum(up, down) <= TURNS * (up + down)
         found = cls([], [], [])
-        for index in np.flatnonzero((changes > 0) & (is_monotone | (2 * changes < len(rows)))):
+        may_be = (changes > 0) & (is_monotone | (2 * changes < len(rows)))
+        for index in np.flatnonzero(may_be).tolist():
             if columns[index].kind == "category" or changes[index] < FEWEST_STEPS:
                 if changes[index] <= len(np.unique(rows[:, index])) < len(rows):
                     found.levels.append(index)

@@ -48,7 +48,7 @@ def quantiles(times: Sequence[Floats], sizes: Sequence[int], count: int) -> Floa
     count = min(count, 16 * len(pooled))
     wanted = sum(sizes) * np.arange(1, count) / count
     nearest = np.unique(((before[1:] + before[:-1]) / 2).searchsorted(wanted))
-    return moments[1:][nearest[: len(before)]]
+    return np.asarray(moments[1:][nearest[: len(before)]])
 
 
 def cut(
@@ -100,8 +100,8 @@ def _in_days(
     """Times as the starts of their days, if a stretch of so many rows is not much shorter."""
     hours = np.bincount((np.concatenate(times) % DAY // HOUR).astype(int), minlength=24)
     # A day starts at its quietest hour, whatever the time zone.
-    dawn = HOUR * np.argmin(hours + np.roll(hours, 1))
-    days = [(one - dawn) // DAY * DAY + dawn for one in times]
+    dawn = HOUR * float(np.argmin(hours + np.roll(hours, 1)))
+    days: list[Floats] = [(one - dawn) // DAY * DAY + dawn for one in times]
     count = len(np.unique(np.concatenate(days)))
     if count < FEWEST_STRETCHES or (length := rows * count / sum(sizes)) < 0.5:
         return times, rows

@@ -33,12 +33,12 @@ SHORTEST = 5
 
 
 class Tie(NamedTuple):
-    """Each row's time or identifier. `index` is its column, if it is one of those tested."""
+    """Each row's time or identifier. `place` is its column, if it is one of those tested."""
 
     kind: Kind
     name: str | None
     values: Floats
-    index: int | None = None
+    place: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class PairedRows:
         if order == sorted(order):
             return self
         ties = [
-            tie if tie.index is None else tie._replace(index=order.index(tie.index))
+            tie if tie.place is None else tie._replace(place=order.index(tie.place))
             for tie in self.ties
         ]
         return replace(
@@ -69,7 +69,7 @@ class PairedRows:
     def keys_of(self, pairings: Sequence[Pairing], variables: Integers) -> list[int]:
         """The columns that only label those groups, unless a variable has no other."""
         used = {(one.kind, one.column) for one in pairings}
-        keys = [tie.index for tie in self.ties if (tie.kind, tie.name) in used]
+        keys = [tie.place for tie in self.ties if (tie.kind, tie.name) in used]
         if any(one.kind != "identifier" for one in pairings):
             keys += Sorting.of(self.values, self.columns).counters
         is_key = np.isin(np.arange(len(variables)), [one for one in keys if one is not None])
@@ -123,7 +123,7 @@ class _Search:
         )
         self.independent = independent_features(self.probes, probed)
         self.features = standardised(self.probes(probed), strata)
-        self._mute(self.features, [tie.index for tie in table.ties if tie.index is not None])
+        self._mute(self.features, [tie.place for tie in table.ties if tie.place is not None])
 
     def identifiers(self) -> Iterator[tuple[Tie, Flags]]:
         """Each identifier by which some variables are alike, and those variables."""
@@ -137,7 +137,7 @@ class _Search:
         """Stretches of these rows, along the first clock that shows a likeness or else in order."""
         table = self.table
         clocks = [tie for tie in table.ties if tie.kind == "time"]
-        own_order = Tie("order", None, np.arange(len(table.values)))
+        own_order = Tie("order", None, np.arange(len(table.values), dtype=float))
         for tie in clocks if table.is_time_named else [*clocks, own_order]:
             known = rows[~np.isnan(tie.values[rows])]
             order = known[tie.values[known].argsort(kind="stable")]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.data.open import open_data
-from mercer.data.regroup import ungrouped
 from mercer.data.sample import Dataset
 from mercer.inference.result import Result
 from mercer.inference.two_sample.overwhelming import approximate_pvalues
@@ -116,6 +115,7 @@ def two_sample_test(
 class Run[T](NamedTuple):
     """The test by rows, or by one `reading`'s groups."""
 
+    data: Dataset
     reading: Reading | None
     combined: Combined
     smallest_pvalue: float
@@ -142,9 +142,7 @@ def run_test[T](
     keep: Callable[[dict[str, Family]], T] | None = None,
 ) -> Tested[T | None]:
     """The whole pipeline. `keep` takes what it needs of each run's statistics, which are large."""
-    readings = [] if independent else find_structure(data)
-    if readings and readings[0].data.columns != data.columns:
-        data = ungrouped(readings[0].data)
+    data, readings = (data, []) if independent else find_structure(data)
     design = exchangeable(data, rng)
     if design.possible < 2:
         raise ValueError(
@@ -160,12 +158,12 @@ def run_test[T](
         if reading and reading.inflation > 1:
             sides[0] += (sides.mean() - sides[0]) * (1 - reading.inflation**-0.5)
         families = statistics(sketch, sides[:1] if too_few else sides)
-        approximate = np.ones(len(own.columns))
+        approximate: Floats = np.ones(len(own.columns))
         if own.group_sizes is not None and (too_few or design.possible < FEW_RELABELLINGS):
             approximate = approximate_pvalues(sketch, in_x)
         smallest = 1.0 if too_few else 1 / len(sides)
         kept = keep(families) if keep else None
-        return Run(reading, combine(families.values()), smallest, approximate, kept)
+        return Run(own, reading, combine(families.values()), smallest, approximate, kept)
 
     def by_groups(reading: Reading) -> Run[T | None]:
         design = exchangeable(reading.data, rng, flips=True)
