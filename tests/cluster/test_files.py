@@ -11,6 +11,7 @@ import pytest
 from scipy.stats import kstest
 
 import mercer
+from benchmarks.simulations.structure_problems import customers_on_days
 from mercer.cli import main
 from mercer.data.open import open_data
 from mercer.readers.paths import SharedPath
@@ -155,3 +156,18 @@ def test_a_shift_in_the_last_hundredth_of_a_file_is_found(rng):
     result = mercer.compare("a.parquet", "b.parquet", n_resamples=999, rng=0)
     assert result.pvalue == 0.001
     assert [column.name for column in result.changed] == ["v"]
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_workers_find_the_same_structure(split, scheduler, rng, capsys, assert_same_report):
+    a, b = (customers_on_days(1500, rng).sort_values("date") for _ in range(2))
+    both = pd.concat([a.assign(side="a"), b.assign(side="b")]).drop(columns="date")
+    for name, table in {"a": a, "b": b, "both": both}.items():
+        table.to_parquet(f"{name}.parquet", row_group_size=400)
+    inputs = ["both.parquet", "--split-by", "side"] if split else ["a.parquet", "b.parquet"]
+    reports = []
+    for where in [], scheduler:
+        assert main(["compare", *inputs, "--json", "--n-resamples", "199", *where]) == 0
+        reports.append(json.loads(capsys.readouterr().out.replace(f"{Path.cwd()}/", "")))
+    assert len(reports[0]["structure"]["groupings"]) == 2
+    assert_same_report(*reports)

@@ -31,6 +31,7 @@ from mercer.structure.pairings import Pairing, structure_of
 from mercer.structure.result import Structure, check_structure
 from mercer.structure.variables import find_pairings
 lazy from mercer.report.ranking import as_text, plot_dependence
+lazy from mercer.schema.kinds import IDENTIFIER
 
 MOST_PAIRS = 2_000_000
 
@@ -184,6 +185,12 @@ def dependence(
             pvalues, effects = links[:, :, 0] if aims else links[:, a, b]
             pairings = find_pairings(rows, np.arange(len(tested))) if rows else []
             flipped = partial(marginal_flips, bases)
+        # A column that names the groups is an identifier after all.
+        labels = {one.column for one in pairings if one.kind == "identifier"}
+        keys = [at for at in ranked if columns[at].name in labels]
+        kept = ~np.isin(np.take(tested, [a, b]), keys).any(0)
+        keys, kept = (keys, kept) if kept.any() else ([], ~kept)
+        a, b, pvalues, effects = a[kept], b[kept], pvalues[kept], effects[kept]
         pairings = [one for one in pairings if one.applies(a, b).any()]
         each = np.array([pvalues, *(_by_units(one, a, b, pvalues, flipped) for one in pairings)])
     if_sorted = each[[True, *(one.kind != "order" for one in pairings)]].max(0)
@@ -192,9 +199,14 @@ def dependence(
     order = np.lexsort((each.max(0), -effects))
     fields = (one[order].tolist() for one in (a, b, effects, holm(each.max(0))))
     pairs = tuple(Link(shown[x], shown[y], *rest) for x, y, *rest in zip(*fields, strict=True))
-    aim, remarks = shown[-1] if aims else None, Remarks(data.schema.set_aside, data.notes)
+    aside = (SetAside(columns[at].name, IDENTIFIER) for at in keys)
+    listed = tuple(columns[at].name for at in ranked if at not in keys)
+    aim, remarks = (
+        shown[-1] if aims else None,
+        Remarks((*data.schema.set_aside, *aside), data.notes),
+    )
     others = (tuple(holm(one)[order].tolist()) for one in (pvalues, if_sorted))
-    return Dependence(pairs, shown[:width], aim, fixed, len(values), remarks, structure, *others)
+    return Dependence(pairs, listed, aim, fixed, len(values), remarks, structure, *others)
 
 
 def _by_units(

@@ -22,6 +22,7 @@ from mercer.schema.schema import Column
 from mercer.structure.keys import FEWEST_NAMED
 from mercer.structure.pairings import Pairing
 from mercer.structure.result import Kind
+from mercer.structure.sorting import is_clock
 from mercer.structure.variables import PairedRows, Tie
 lazy from mercer.readers.arrow import to_arrow
 lazy from mercer.schema.kinds import suggests_unit
@@ -58,8 +59,8 @@ def open_variables(
     labels = {option: _look_up(one, option, x, y) for option, one in labels.items()}
     if isinstance(time, str) and not any(_has_column(one, time) for one in (x, y, z)):
         raise ValueError(
-            f"time names {time!r}, which is a column of no variable; add it to x, or sort the rows "
-            "by it and pass time=True"
+            f"time names {time!r}, which no variable has as a table's column; add it to x, or "
+            "sort the rows by it and pass time=True"
         )
     data = {
         "x": _open(x, "x", minimum, y, named, time),
@@ -84,14 +85,15 @@ def paired_rows(data: Sequence[Dataset], time: str | bool, tested: int = 2) -> P
                 ties[column_key(rule.column.name)] = Tie(kind, rule.column.name, keys)
         for index, column in enumerate(one.columns, start):
             own, key = values[:, index], column_key(column.name)
-            if column.kind == "timestamp" or (isinstance(time, str) and key == column_key(time)):
+            if isinstance(time, str) and key == column_key(time):
+                if column.kind in ("category", "boolean"):
+                    raise ValueError(
+                        f"time names {time!r}, which holds neither timestamps nor numbers"
+                    )
                 ties.setdefault(key, Tie("time", column.name, own, index))
-            elif (
-                at < tested
-                and one.schema.rules
-                and len(one.columns) > 1
-                and _names_units(column, own)
-            ):
+            elif one.schema.rules and is_clock(column, own):
+                ties.setdefault(key, Tie("time", column.name, own, index))
+            elif at < tested and _names_units(one, column, own):
                 ties[key] = Tie("identifier", column.name, own, index)
         start += len(one.columns)
     if time:
@@ -104,7 +106,9 @@ def paired_rows(data: Sequence[Dataset], time: str | bool, tested: int = 2) -> P
     return PairedRows(values, columns, list(ties.values()), bool(time))
 
 
-def _names_units(column: Column, values: Floats) -> bool:
+def _names_units(data: Dataset, column: Column, values: Floats) -> bool:
+    if not data.schema.rules or len(data.columns) < 2 or column.name in data.schema.chosen:
+        return False
     return suggests_unit(column.name) and FEWEST_NAMED <= len(np.unique(values)) <= len(values) / 2
 
 

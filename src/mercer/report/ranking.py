@@ -58,6 +58,8 @@ def as_text(result: Dependence, top: int = 20, encoding: str = "utf-8") -> str:
 def _structure(result: Dependence) -> Iterator[str]:
     if result.structure:
         yield sentence(result.structure, result.rows, "tested")
+        if len(result.pairs) > 1:
+            yield "That is for pairs in which both columns show it. Any others go by rows."
         pairs = zip(result.pairs, result.pvalues_if_sorted, strict=True)
         if count := sum(if_sorted <= LEVEL < link.pvalue for link, if_sorted in pairs):
             yield (

@@ -140,7 +140,7 @@ def effect(result: Comparison) -> str:
     if result.auc is None:
         return f"There are too few {_units(result)} to estimate the size of a difference."
     if result.auc_interval is None:
-        return f"That is for these {result.unit}s. The {_units(result)} are too few to say more."
+        return f"That is for these {result.unit}s. One side has too few {_units(result)} for more."
     if result.auc_interval.low > 0.5:
         share = percent(round(result.auc, 3 if result.auc > 0.99 or result.auc < 0.52 else 2))
         return (

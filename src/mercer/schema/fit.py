@@ -70,6 +70,7 @@ def fit_schema(
         set_aside=tuple(aside.values()),
         identifiers=tuple(one.name for one in decisions.values() if one.is_identifier),
         keys=_keys(sources, selection, decisions, label_keys),
+        chosen=tuple(sorted(included)),
     )
     lengths = [found.lengths for found in surveys]
     return FittedSchema(schema, lengths, unmatched, tuple(dict.fromkeys(notes)))
@@ -107,7 +108,9 @@ def _named_clock(sources: Sequence[Source], time: str) -> Rule:
     [key, *_] = keys_named(sources, [time], "time")
     name, tally = sources[0].names[key], survey(sources, [key])[0][key]
     rule = read_as(key, name, tally).rule
-    if rule is None or rule.meaning == "boolean" or not tally.meanings.total():
+    if not (tally.meanings.total() or tally.words):
+        raise ValueError(f"time names {name!r}, which is blank in every row")
+    if rule is None or rule.meaning == "boolean":
         raise ValueError(f"time names {name!r}, which holds neither timestamps nor numbers")
     check_dates(name, tally)
     return rule

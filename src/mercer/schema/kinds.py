@@ -45,9 +45,17 @@ IDENTIFIER_NAME = re.compile(
     rf"|(.* )?({NUMBERED_THINGS}) ?(id|number|num|no|nr|#|key|index)|s[lr]? no"
     r"|index|idx|key|pk|row|row ?names|serial|seq|no|nr|#|unnamed 0( \d+)?|level 0"
 )
+PEOPLE = re.compile(
+    r"(customer|client|user|patient|subject|participant|respondent|student|employee|member|person"
+    r"|individual|household|visitor)( ?(id|number|num|no|nr|key|name|code))?"
+)
 UNIT_NAME = re.compile(
-    r"(account|customer|client|user|patient|subject|participant|respondent|student|employee|member"
-    r"|person|individual|household|family|firm|company|school|clinic|animal|session)( name| code)?"
+    r"(account|family|firm|company|school|clinic|animal|session|sensor|device|machine|station"
+    r"|ticker|series)( name| code)?"
+)
+CLOCK_NAME = re.compile(
+    r"(t|time|elapsed|date|second|minute|hour|day|week|month|quarter|year|period|step|epoch|tick)s?"
+    r"( (index|number|no|s|ms|seconds))?"
 )
 FREE_TEXT = re.compile(r"(.* )?(comment|note|remark|description|message|text|feedback|review)s?")
 TIME = re.compile(r"\b(date|time|timestamp|datetime|epoch|ts|dt|created|updated|at$)\b")
@@ -256,7 +264,17 @@ def suggests_identifier(name: str) -> bool:
 
 def suggests_unit(name: str) -> bool:
     """Whether a column's values may name those that the rows are about, as "patient" does."""
-    return suggests_identifier(name) or bool(UNIT_NAME.fullmatch(words_of(name)))
+    is_listed = suggests_people(name) or UNIT_NAME.fullmatch(words_of(name))
+    return bool(is_listed) or suggests_identifier(name)
+
+
+def suggests_people(name: str) -> bool:
+    return bool(PEOPLE.fullmatch(words_of(name)))
+
+
+def suggests_clock(name: str) -> bool:
+    """Whether numbers of this name, if the rows are sorted by them, count time."""
+    return bool(CLOCK_NAME.fullmatch(words_of(name)))
 
 
 def suggests_free_text(name: str) -> bool:

@@ -47,6 +47,8 @@ class Schema:
     """The columns that were set aside because they tell rows apart."""
     keys: tuple[Rule, ...] = ()
     """The timestamps and identifiers that are not compared, but may tie rows to each other."""
+    chosen: tuple[str, ...] = ()
+    """The columns that the caller asked for by name."""
 
     @property
     def names(self) -> list[str]:

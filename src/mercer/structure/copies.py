@@ -1,6 +1,6 @@
 """Rows that are repeated beyond chance, as when a file was loaded twice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -57,16 +57,13 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """Copies can be told from each other's rows, all but the `common` ones."""
+    """Equal rows are copies, but for the `common` ones."""
 
     common: Hashes
 
     @classmethod
-    def find(cls, tallies: Sequence[Tally], pilots: Sequence[Floats]) -> Self | None:
-        """Equal rows meet more often within a sample than between two, or than its columns explain.
-
-        `pilots` are some rows of each sample.
-        """
+    def find(cls, tallies: Sequence[Tally], by_chance: Callable[[], float]) -> Self | None:
+        """Equal rows meet more often within a sample than between two, and than `by_chance`."""
         if all(one.counts.max(initial=0) < 2 for one in tallies):
             return None
         hashes = np.unique(np.concatenate([one.hashes for one in tallies]))
@@ -84,8 +81,8 @@ class Repeats:
         error = np.sqrt(2 * pooled @ (pooled - 1)) / rows.sum()
         if effect < max(HARMFUL_EFFECT, 1 + CLEAR_SCORE * error):
             return None
-        by_chance = max(between, sum(map(_coincidence, pilots)))
-        return cls(hashes[is_common]) if within > BEYOND_CHANCE * by_chance else None
+        is_beyond = within > BEYOND_CHANCE * max(between, by_chance())
+        return cls(hashes[is_common]) if is_beyond else None
 
     def labels(self, values: Floats, alone: Integers) -> Integers:
         """A label for each row, which its copies share. A common row gets its own from `alone`."""
@@ -93,12 +90,12 @@ class Repeats:
         return np.where(np.isin(hashes, self.common), alone, hashes.view(np.int64))
 
 
-def _coincidence(rows: Floats) -> float:
+def coincidence(rows: Floats) -> float:
     """The chance that two rows are equal, were the columns independent."""
-    chance = 1.0
-    for column in rows.T:
-        counts = np.unique(column, return_counts=True)[1]
-        chance *= int(counts @ (counts - 1)) / (len(column) * max(len(column) - 1, 1))
-        if chance < 1e-15:
-            break
-    return chance
+    return float(np.prod(tie_chances(rows)))
+
+
+def tie_chances(rows: Floats) -> Floats:
+    """For each column, the chance that two rows have the same value."""
+    counts = (np.unique_counts(np.nan_to_num(column, nan=np.inf)).counts for column in rows.T)
+    return np.array([one @ (one - 1) for one in counts]) / max(len(rows) * (len(rows) - 1), 1)

@@ -4,7 +4,7 @@ A cell is a short span of time, or the rows that share an identifier. A sum of i
 rows has as much variance as it has rows. The ratio to that is the design effect.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -24,7 +24,6 @@ HARMFUL_EFFECT = 1.05
 """With a smaller design effect, a z-test of level 5% rejects under 5.6% of the time."""
 SUSPECT_SCORE, LIKELY_SCORE = 2.3, 1.65
 """Once rows are known to be alike, these z-scores are enough for a feature, and for its reach."""
-PLAIN_GAP = 4.0
 BIAS = 0.12
 """The share of a sum's variance that the correlation between neighbouring stretches may hide."""
 PEAKS = 6
@@ -63,13 +62,26 @@ class Cells(NamedTuple):
     skewness: Floats
 
     @classmethod
-    def of(cls, features: Floats, cells: Integers, weights: Floats | None = None) -> Self:
+    def of(cls, features: Floats, cells: Integers) -> Self:
         """From standard features × rows, and each row's cell."""
-        skewness = np.vecdot(np.square(features), features) / max(len(cells), 1)
-        features = features if weights is None else features * weights.astype(np.float32)
         _, rows, sums = sum_by_cell(features, cells)
-        powers = (rows, rows) if weights is None else sum_by_cell(weights ** [[2], [4]], cells)[2]
-        return cls(sums, rows, powers[0], powers[1], np.vecdot(features, features), skewness)
+        skewness = np.vecdot(np.square(features), features) / max(len(cells), 1)
+        return cls(sums, rows, rows, rows, np.vecdot(features, features), skewness)
+
+    @classmethod
+    def contrast(cls, sides: Sequence[tuple[Floats | Integers, Cells]], weights: Floats) -> Self:
+        """The weighted sum of some samples' cells. Each comes with its cells' labels, in order."""
+        filled = np.unique(np.concatenate([labels for labels, _ in sides]))
+        sums = np.zeros((len(filled), len(sides[0][1].sums)), np.float32)
+        rows = np.zeros((len(sides), len(filled)))
+        for own, (labels, cells), weight in zip(rows, sides, weights.tolist(), strict=True):
+            sums[places := filled.searchsorted(labels)] += weight * cells.sums.T
+            own[places] = cells.rows
+        squares = weights**2 @ [cells.squares for _, cells in sides]
+        skewness = np.abs([cells.skewness for _, cells in sides]).max(0)
+        return cls(
+            sums.T.copy(), rows.sum(0), weights**2 @ rows, weights**4 @ rows, squares, skewness
+        )
 
     def select(self, features: NDArray[np.bool_]) -> Cells:
         return Cells(
@@ -108,16 +120,6 @@ class Likeness:
     def found_columns(self, alpha: float) -> NDArray[np.bool_]:
         """For each column, whether to reject its independence."""
         return self._by_column(self._scores) > self._limit(alpha / 2)
-
-    def is_lacking_in(self, other: Likeness) -> bool:
-        """Whether this is plain, and other rows that are enough to show it have no sign of it."""
-        if len(other.cells.rows) < max(len(self.cells.rows) / 4, 2 * FEWEST_BLOCKS):
-            return False
-        scores, others = self._scores.max(0), other._scores.max(0)
-        if not (is_plain := scores > others + PLAIN_GAP).any():
-            return False
-        is_clear = is_plain | (scores > self._limit(0.05 / len(scores)))
-        return bool(others[is_clear].max() < other._limit(0.01 / is_clear.sum()))
 
     @property
     def suspects(self) -> NDArray[np.bool_]:

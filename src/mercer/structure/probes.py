@@ -94,7 +94,9 @@ def standardised(features: Floats, runs: Integers | None = None) -> Floats:
 def _median(values: Floats) -> Floats:
     """Each row's lower median, blanks aside, or 0."""
     known = np.count_nonzero(values == values, axis=1)
-    return np.asarray(np.nan_to_num(np.sort(values)[np.arange(len(values)), np.maximum(known - 1, 0) // 2]))
+    return np.asarray(
+        np.nan_to_num(np.sort(values)[np.arange(len(values)), np.maximum(known - 1, 0) // 2])
+    )
 
 
 def _codes(values: Floats) -> Integers:

@@ -29,7 +29,8 @@ def find_season(levels: Floats, variables: Integers) -> tuple[int, NDArray[np.bo
     lines[:, :FEWEST_CYCLES] = 0
     by_variable = np.maximum.reduceat(lines, np.flatnonzero(np.diff(variables, prepend=-1)))
     shared = np.sort(by_variable, axis=0)[-2]
-    if shared.max() < LINE:
+    # Many series and frequencies make many chances for a line.
+    if shared.max() < LINE + 3 * np.log(max(len(by_variable) ** 2 * rows / 4000, 1)):
         return none
     cycles = int(shared.argmax())
     seasonal = lines[:, cycles] >= LINE

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import Column
 from mercer.structure.probes import Probes, standardised
+lazy from mercer.schema.kinds import suggests_clock
 
 TURNS = 0.1
 """A sorted column may turn back at this share of its steps, as when it is a second key."""
 FEWEST_STEPS = 8
+SMOOTH = 0.08
+"""Steps that change by less than this share follow a formula."""
 EVEN = 0.125
 """Of two steps in a sorted sample, the first one's share is uniform: typically 0.25 off a half."""
 
@@ -27,18 +30,24 @@ class Sorting:
     measurements: list[int]
     """Those that rise or fall by uneven steps. Such an order is not that of time."""
     counters: list[int]
-    """Those that take an even step with every row, as a clock does."""
+    """Those that take an even step with every row, as a clock does, or are a formula of one."""
 
     @classmethod
     def of(cls, rows: Floats, columns: Sequence[Column], scattered: Floats | None = None) -> Self:
         """From consecutive rows. `scattered` ones, in order, show levels that outlast those."""
+        if len(rows) < 3:
+            return cls([], [], [])
         steps = np.diff(rows, axis=0)
         up, down = (steps > 0).sum(0), (steps < 0).sum(0)
         changes, is_monotone = up + down, np.minimum(up, down) <= TURNS * (up + down)
         found = cls([], [], [])
-        may_be = (changes > 0) & (is_monotone | (2 * changes < len(rows)))
+        is_smooth = np.mean(np.abs(np.diff(steps, axis=0)) < SMOOTH * np.abs(steps[1:]), 0) > 0.75
+        found.counters.extend(np.flatnonzero(is_smooth).tolist())
+        may_be = (changes > 0) & (is_monotone | (2 * changes < len(rows))) & ~is_smooth
         for index in np.flatnonzero(may_be).tolist():
-            if columns[index].kind == "category" or changes[index] < FEWEST_STEPS:
+            if changes[index] < FEWEST_STEPS:
+                found.levels.extend([index] * int(2 * changes[index] < len(rows)))
+            elif columns[index].kind == "category":
                 if changes[index] <= len(np.unique(rows[:, index])) < len(rows):
                     found.levels.append(index)
             elif is_monotone[index]:
@@ -80,6 +89,14 @@ class Sorting:
         features = probes(values[kept])
         features[np.isin(probes.owners, self.counters)] = 0
         return standardised(features, np.unique_inverse(runs[kept])[1]), kept
+
+
+def is_clock(column: Column, values: Floats) -> bool:
+    """Whether a compared column is a timestamp, or numbers that are named and sorted like time."""
+    if column.kind != "number" or not suggests_clock(column.name):
+        return column.kind == "timestamp"
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
 
 
 def stand_together(labels: Floats) -> bool:

@@ -34,24 +34,15 @@ def sum_sample(sample: Sample, probes: Probes, keys: Sequence[Labeller], share: 
     return sample.reduce(partial(_sum_batch, probes, keys, share), _add)
 
 
-def contrast(sums: Sequence[Sums], key: int, weights: Floats) -> Cells:
-    """The weighted sum of the samples' cells, once each sample's probes are standard.
-
-    So a change of location or scale between the samples is no likeness.
-    """
-    filled = np.unique(np.concatenate([one.by_key[key][0] for one in sums]))
-    total = np.zeros((sums[0].powers.shape[1], len(filled)), np.float32)
-    rows, (squares, skewness) = np.zeros((len(sums), len(filled))), np.zeros((2, len(total)))
-    for side, (one, weight) in enumerate(zip(sums, weights, strict=True)):
-        cells, own, summed = one.by_key[key]
-        mean, second, third = one.powers / own.sum()
-        varies = (variance := second - mean**2) > 1e-5 * second
-        scale, places = varies / np.sqrt(np.maximum(variance, 1e-12)), filled.searchsorted(cells)
-        total[:, places] += (summed - np.outer(mean, own)) * (weight * scale[:, None])
-        rows[side, places] = own
-        squares += varies * own.sum() * weight**2
-        skewness = np.maximum(skewness, np.abs(third - 3 * mean * variance - mean**3) * scale**3)
-    return Cells(total, rows.sum(0), weights**2 @ rows, weights**4 @ rows, squares, skewness)
+def standard_cells(sums: Sums, key: int) -> tuple[Integers, Cells]:
+    """One key's cells, with their labels. Standard probes show no change of location or scale."""
+    labels, rows, summed = sums.by_key[key]
+    mean, second, third = sums.powers / rows.sum()
+    varies = (variance := second - mean**2) > 1e-5 * second
+    scale = varies / np.sqrt(np.maximum(variance, 1e-12))
+    standard = ((summed - np.outer(mean, rows)) * scale[:, None]).astype(np.float32)
+    skewness = (third - 3 * mean * variance - mean**3) * scale**3
+    return labels, Cells(standard, rows, rows, rows, varies * rows.sum(), skewness)
 
 
 def _sum_batch(probes: Probes, keys: Sequence[Labeller], share: float, batch: Batch) -> Sums:

@@ -9,7 +9,8 @@ import numpy as np
 from mercer.data.hashing import hash_rows
 from mercer.inputs import Floats, Integers
 from mercer.schema.schema import Column
-from mercer.structure.copies import Repeats, Tally
+from mercer.structure.copies import Repeats, Tally, tie_chances
+from mercer.structure.keys import find_default
 from mercer.structure.likeness import (
     FEWEST_ROWS,
     Cells,
@@ -29,7 +30,7 @@ EACH_ALPHA = 0.02
 """One variable's search can be lenient, as it takes two."""
 RESTLESS = 16
 """Series with fewer stretches than this show more in their changes."""
-SHORTEST = 5
+SHORTEST = 3
 
 
 class Tie(NamedTuple):
@@ -241,11 +242,18 @@ def _copies(table: PairedRows) -> Integers | None:
         return None
     if tally.loads > 1:
         return hash_rows(values).argsort(kind="stable").argsort() // tally.loads
-    # Codes that fix each other repeat together, and that is the dependence to be found.
-    is_code = (values == np.floor(values)).all(0, where=values == values)
-    codes = hash_rows(values[:, is_code]) >> 11
-    repeats = Repeats.find([tally], [np.column_stack([values[:, ~is_code], codes])])
+    repeats = Repeats.find([tally], lambda: _coincidence(values, len(tally.counts)))
     return repeats.labels(values, np.arange(len(values))) if repeats else None
+
+
+def _coincidence(values: Floats, distinct: int) -> float:
+    """The chance of two equal rows. Dependent columns tie together, so only some of them count."""
+    is_code = (values == np.floor(values)).all(0, where=values == values)
+    varieties = [len(np.unique(column)) for column in values.T[~is_code]]
+    if max(varieties, default=0) >= max(FEWEST_ROWS, 0.95 * distinct):
+        return 0.0  # a measurement that repeats only when all the rest does
+    apart = np.column_stack([values[:, ~is_code], hash_rows(values[:, is_code]) >> 11])
+    return float(np.prod(np.sort(tie_chances(apart))[: max(apart.shape[1] // 2, 1)]))
 
 
 def _changes(rows: int, lag: int) -> tuple[Integers, tuple[int, ...]]:
@@ -266,5 +274,6 @@ def _pair_length(lengths: Floats, chosen: Flags, excepted: Sequence[Flags]) -> f
 
 
 def _labels(values: Floats) -> Integers:
-    """A number for each value. A blank is alone."""
+    """A number for each value. A blank is alone, and so is a default."""
+    values = np.where(values == find_default(values), np.nan, values)
     return np.unique(values, return_inverse=True, equal_nan=False)[1]

@@ -16,8 +16,8 @@ from mercer.resampling.designs import Design, exchangeable
 from mercer.resampling.draws import check_resamples
 from mercer.resampling.pvalues import Combined, Family, combine
 from mercer.sketch.sketch import FeatureSet
+from mercer.structure.readings import Reading, find_structure
 from mercer.structure.result import Grouping, Structure, check_structure
-from mercer.structure.samples import Reading, find_structure
 
 # Every view's statistic is held for every resample.
 MOST_RESAMPLES = 100_000
