@@ -50,7 +50,8 @@ def chosen(named, options):
 
 
 def level(options):
-    yield "no difference in", *(f"{rows:,} rows" for rows in options.rows for _ in range(3))
+    parts = "", ", by rows", ", too little data"
+    yield "no difference in", *(f"{rows:,} rows{part}" for rows in options.rows for part in parts)
     for name, draw in chosen(INDEPENDENT | DEPENDENT, options):
         draws = (partial(two_tables, draw, rows, options.width) for rows in options.rows)
         yield name, *np.ravel([rates(partial(two_samples, one), options.draws) for one in draws])

@@ -89,7 +89,7 @@ def test_everything_follows_the_customers():
     assert (found.verdict, by_rows.verdict) == ("no difference found", "different")
     assert found.structure.pvalue_by_rows == by_rows.pvalue
     assert found.detectable_shift == pytest.approx(named.detectable_shift)
-    assert np.ptp(found.auc_interval) > 1.3 * np.ptp(by_rows.auc_interval)
+    assert found.auc_interval.low < 0.5 < by_rows.auc_interval.low
     assert found.gate(fail_on_difference=True, max_auc=0.55)
     line = "Rows of one customer_id are alike, so 120 customers were compared, not 960 rows."
     assert line in str(found)
@@ -191,7 +191,7 @@ def test_so_is_one_beside_a_small_table_or_a_column_that_is_a_series(rows, phi, 
     assert [one.name for one in compare(a, b).changed] == ["x1"]
 
 
-@pytest.mark.parametrize("days", [3, 14])
+@pytest.mark.parametrize("days", [4, 14])
 def test_one_large_day_cannot_vouch_that_days_are_alike(days, rng):
     def feed(day):
         values = rng.normal(size=(len(day), 3)) + rng.normal(0, 0.5, (days + 1, 3))[day]

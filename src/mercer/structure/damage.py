@@ -5,7 +5,7 @@ It makes neighbouring rows alike, but it is a difference to be found, and no rea
 
 import numpy as np
 
-from mercer.inputs import Floats
+from mercer.inputs import Floats, Integers
 from mercer.structure.likeness import FEWEST_BLOCKS, Cells
 
 PLAIN = 50.0
@@ -14,7 +14,7 @@ PLAIN_ALONE, LARGE_SHIFT = 150.0, 1.5
 """What it takes, where the other sample is too short to show that such stretches are not usual."""
 
 
-def without_damage(cells: Cells, other: Cells, *, is_comparable: bool) -> Cells:
+def without_damage(cells: Cells, other: Cells, owners: Integers, *, is_comparable: bool) -> Cells:
     """Take out each feature's oddest stretch, if neither the rest nor `other` strays nearly so."""
     if len(cells.rows) < 2 * FEWEST_BLOCKS:
         return cells
@@ -32,6 +32,7 @@ def without_damage(cells: Cells, other: Cells, *, is_comparable: bool) -> Cells:
     scores = explained / np.maximum(np.maximum(_wander(rest), _wander(other)), 1)
     is_large = shifts**2 > LARGE_SHIFT**2 * (1 - explained / total)
     is_plain = scores > PLAIN if is_comparable else (scores > PLAIN_ALONE) & is_large
+    is_plain = np.isin(owners, owners[is_plain])  # damage shows in all of a column's features
     return cells._replace(
         sums=np.where(is_plain[:, None], rest.sums, cells.sums),
         squares=np.maximum(cells.squares - explained * is_plain, 0),
@@ -39,7 +40,7 @@ def without_damage(cells: Cells, other: Cells, *, is_comparable: bool) -> Cells:
 
 
 def _oddest_stretch(cells: Cells) -> Floats:
-    """For each feature, the first cell of the stretch whose mean is oddest, and the one after it."""
+    """For each feature, where the stretch with the oddest mean starts and stops, in cells."""
     running = np.pad(cells.sums.cumsum(1), ((0, 0), (1, 0)))
     before = np.append(0, cells.rows.cumsum()).astype(np.float32)
     ends = [running.argmin(1), running.argmax(1)]

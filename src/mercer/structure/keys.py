@@ -57,6 +57,6 @@ class Key:
 def find_default(labels: Floats) -> float:
     """An identifier with far more rows than any other, as a failed join's 0 has; or else NaN."""
     values, counts = np.unique(labels[labels == labels], return_counts=True)
-    *_, second, first = 0, 0, *np.sort(counts).tolist()
+    second, first = np.sort(np.append(counts, [0, 0]))[-2:]
     is_default = second and first >= max(DEFAULT_TIMES * second, DEFAULT_SHARE * len(labels))
     return float(values[counts.argmax()]) if is_default else np.nan

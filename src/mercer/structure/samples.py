@@ -84,10 +84,13 @@ class Search:
             return max(found, key=lambda one: one[1].effect)
 
         order = next((key for key in self._found if key.kind == "order"), None)
-        if order is None or any(map(self._is_sorted_by, self._sides)):
+        if order is None or any(map(self._shows_likeness, clocks)):  # even where that cancels
             return None
         left = [
-            None if one.explains_order(has_clock=bool(clocks)) else one for one in self._sortings
+            None
+            if one.explains_order(has_clock=bool(clocks)) or self._is_by_identifier(side)
+            else one
+            for side, one in enumerate(self._sortings)
         ]
         likeness = self._unsorted(order, left, nearest=any(one and one.levels for one in left))
         return (order, likeness) if likeness else None
@@ -151,22 +154,13 @@ class Search:
 
         if not (found := measure(sides)) or not in_order:
             return found
-        spans = [np.ptp(np.quantile(one, [0.05, 0.95])) for one in self.times(key)]
-        return measure(
-            [
-                (
-                    labels,
-                    without_damage(
-                        own,
-                        other,
-                        is_comparable=4 * other_span > span and 4 * len(other.rows) > len(own.rows),
-                    ),
-                )
-                for (labels, own), (_, other), span, other_span in zip(
-                    sides, sides[::-1], spans, spans[::-1], strict=True
-                )
-            ]
-        )
+        spans = [float(np.ptp(np.quantile(one, [0.05, 0.95]))) for one in self.times(key)]
+        cleaned: Sides = []
+        for side, (labels, own) in enumerate(sides):
+            other = sides[1 - side][1]
+            is_long = spans[1 - side] > 0.7 * spans[side] and 4 * len(other.rows) > len(own.rows)
+            cleaned.append((labels, without_damage(own, other, owners, is_comparable=is_long)))
+        return measure(cleaned)
 
     def _are_strangers(self, index: int | None) -> bool:
         """Whether a column has several values, and most rows' are in their own sample alone."""
@@ -181,16 +175,16 @@ class Search:
         fewest = min(len(np.unique(rows[:, key.index])) for rows, _ in self._pilots)
         return key in self._found or (suggests_people(key.name or "") and fewest >= FEWEST_NAMED)
 
-    def _is_sorted_by(self, key: Key) -> bool:
-        """Whether a key accounts for the order: a clock does, even where its likeness cancels."""
-        if key.kind == "identifier":
-            together = (stand_together(rows[:, key.index]) for rows, _ in self._excerpts)
-            return key in self._found and all(together)
-        each = (
-            Likeness(cells, self._probes[0].owners, self._features, True)
-            for _, cells in self._sides[key]
+    def _shows_likeness(self, clock: Key) -> bool:
+        """Whether either sample's own rows are alike along a clock."""
+        owners = self._probes[0].owners
+        each = (Likeness(cells, owners, self._features, True) for _, cells in self._sides[clock])
+        return any(one.is_found(self._alpha) for one in each)
+
+    def _is_by_identifier(self, side: int) -> bool:
+        return any(
+            stand_together(self._excerpts[side][0][:, key.index]) for key in self.identifiers
         )
-        return key.kind == "time" and any(one.is_found(self._alpha) for one in each)
 
     @cached_property
     def _excerpts(self) -> Rows:
@@ -210,7 +204,7 @@ class Search:
     def _unsorted(
         self, key: Key, sortings: Sequence[Sorting | None], *, nearest: bool = False
     ) -> Likeness | None:
-        """The likeness that is not that of sorted columns or of copies. None leaves a sample out."""
+        """The likeness beyond sorted columns and copies. A sample with None is left out."""
         copied = self.copied if key.kind == "order" else []
         if not (copied or any(sortings) or None in sortings):
             return self._found[key]

@@ -45,7 +45,6 @@ def quantiles(times: Sequence[Floats], sizes: Sequence[int], count: int) -> Floa
     moments, places = np.unique(pooled, return_inverse=True)
     before = np.bincount(places, rows).cumsum()[:-1]
     # Rows of one moment stay together, so each cut goes to the nearest gap between moments.
-    count = min(count, 16 * len(pooled))
     wanted = sum(sizes) * np.arange(1, count) / count
     nearest = np.unique(((before[1:] + before[:-1]) / 2).searchsorted(wanted))
     return np.asarray(moments[1:][nearest[: len(before)]])
@@ -62,10 +61,14 @@ def cut(
     count = stretch_count(sum(sizes), length)
     too_few = count < FEWEST_STRETCHES
     rows = sum(sizes) / max(count, 2 * FEWEST_CUTS)
-    if apart := are_apart(times):
-        rows = min(rows, *sizes)
-    if has_days:
-        times, rows = _in_days(times, sizes, rows)
+    apart = are_apart(times)
+    if has_days and (days := _days(times)):
+        # Stretches of about a day or more are whole days, however many rows those have.
+        per_day = sum(sizes) / len(np.union1d(*days))
+        if (min(rows, *sizes) if apart else rows) > per_day / 2:
+            times, sizes = days, list(map(len, days))
+            rows = max(round(rows / per_day), 1) * sum(sizes) / len(np.union1d(*days))
+    rows = min(rows, *sizes) if apart else rows
     if not apart:
         shared = quantiles(times, sizes, round(sum(sizes) / rows))
         return Stretches([shared, shared], 0, too_few)
@@ -94,15 +97,11 @@ def stretch_count(rows: int, length: float) -> int:
     return int(min(most, ENOUGH * (most / ENOUGH) ** GROWTH))
 
 
-def _in_days(
-    times: Sequence[Floats], sizes: Sequence[int], rows: float
-) -> tuple[Sequence[Floats], float]:
-    """Times as the starts of their days, if a stretch of so many rows is not much shorter."""
+def _days(times: Sequence[Floats]) -> list[Floats]:
+    """The starts of each sample's days, if there are enough of those."""
     hours = np.bincount((np.concatenate(times) % DAY // HOUR).astype(int), minlength=24)
-    # A day starts at its quietest hour, whatever the time zone.
-    dawn = HOUR * float(np.argmin(hours + np.roll(hours, 1)))
-    days: list[Floats] = [(one - dawn) // DAY * DAY + dawn for one in times]
-    count = len(np.unique(np.concatenate(days)))
-    if count < FEWEST_STRETCHES or (length := rows * count / sum(sizes)) < 0.5:
-        return times, rows
-    return days, rows if length > 1.5 else 1
+    # A day starts at its quietest hour, whatever the time zone; with none much quieter, at 0.
+    quiet = hours + np.roll(hours, 1)
+    dawn = HOUR * float(quiet.argmin() if 4 * quiet.min() < quiet[0] else 0)
+    days: list[Floats] = [np.unique((one - dawn) // DAY) * DAY + dawn for one in times]
+    return days if len(np.union1d(*days)) >= FEWEST_STRETCHES else []

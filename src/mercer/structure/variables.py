@@ -252,7 +252,7 @@ def _coincidence(values: Floats, distinct: int) -> float:
     varieties = [len(np.unique(column)) for column in values.T[~is_code]]
     if max(varieties, default=0) >= max(FEWEST_ROWS, 0.95 * distinct):
         return 0.0  # a measurement that repeats only when all the rest does
-    apart = np.column_stack([values[:, ~is_code], hash_rows(values[:, is_code]) >> 11])
+    apart = np.column_stack([values[:, ~is_code], hash_rows(values[:, is_code]) / 2048])
     return float(np.prod(np.sort(tie_chances(apart))[: max(apart.shape[1] // 2, 1)]))
 
 

@@ -32,7 +32,10 @@ def approximate_pvalues(sketch: Sketch, in_x: NDArray[np.bool_]) -> Floats:
 
     x, y = (np.average(means[side], 0, mass[side]) for side in (in_x, ~in_x))
     # The variance of a bin's mean, times its rows. A smaller bin is taken to stray further.
-    scatter = mass @ np.square(means - np.where(in_x[:, None], x, y)) / (len(mass) - 2)
+    squares = np.square(means - np.where(in_x[:, None], x, y))
+    scatter = np.max(
+        [mass[side] @ squares[side] / max(side.sum() - 1, 1) for side in (in_x, ~in_x)], 0
+    )
     rows = min(mass[in_x].mean(), mass[~in_x].mean())
     # Where most values tie, bins can agree exactly, and one row makes all the difference.
     steps = np.append(
