@@ -42,6 +42,7 @@ nav:
       - compare.md
       - tables.md
       - two-sample-test.md
+      - structure.md
       - dependence.md
       - mmd.md
       - kernels.md
