@@ -98,6 +98,12 @@ def test_a_few_named_people_are_groups_and_are_not_tested(rng):
     assert (result.left_out, result.structure.groupings[0].units) == (("customer_id",), 20)
 
 
+def test_a_key_of_both_variables_is_no_dependence(rng):
+    table = problems.independent(100, rng).assign(patient=np.arange(100) % 20)
+    result = mercer.independence_test(table[["x0", "patient"]], table[["x1", "patient"]], rng=0)
+    assert (result.left_out, result.pvalue > 0.05) == (("patient",), True)
+
+
 def test_the_command_allows_for_walks_along_a_date(rng, tmp_path, capsys):
     table = problems.walk(500, rng, 4).assign(date=pd.date_range("2020-01-01", periods=500))
     table.sample(frac=1, random_state=0).to_csv(path := str(tmp_path / "walks.csv"), index=False)

@@ -41,9 +41,16 @@ class Variables(NamedTuple):
         return np.repeat([0, 1], [len(one.columns) for one in self.data[:2]])
 
     def keys(self, table: PairedRows, pairings: Sequence[Pairing]) -> list[list[int]]:
-        """For x and for y, its columns that only label the groups of `pairings`."""
-        keys, width = table.keys_of(pairings, self.sides), len(self.data[0].columns)
-        return [[one for one in keys if one < width], [one - width for one in keys if one >= width]]
+        """For x and for y, its columns that label the groups of `pairings`, or the rows of both."""
+        x, y = (one.schema.names for one in self.data[:2])
+        used, shared = table.keys_of(pairings), {tie.name for tie in table.ties} & {*x} & {*y}
+        each = [
+            [at for at, name in enumerate(own) if name in shared or start + at in used]
+            for own, start in [(x, 0), (y, len(x))]
+        ]
+        return [
+            keys if len(keys) < len(own) else [] for keys, own in zip(each, (x, y), strict=True)
+        ]
 
 
 def open_variables(

@@ -88,6 +88,15 @@ class Cells(NamedTuple):
             self.sums[features], *self[1:4], self.squares[features], self.skewness[features]
         )
 
+    def correlations(self, *, in_order: bool) -> Floats:
+        """Each feature's, between two rows of one cell or of neighbouring cells."""
+        products = np.vecdot(self.sums, self.sums) - self.squares
+        pairs = np.sum(self.variances**2 - self.fourths)
+        if in_order:
+            products += 2 * np.vecdot(self.sums[:, 1:], self.sums[:, :-1])
+            pairs += 2 * self.variances[1:] @ self.variances[:-1]
+        return np.asarray(np.clip(products / max(float(pairs), 1e-9), 0, 1))
+
     def ladder(self) -> Iterator[Cells]:
         """These cells, then ever larger blocks of two, four and more neighbours."""
         yield self
@@ -111,6 +120,8 @@ class Likeness:
     """Whether cells have neighbours."""
     nearest: bool = False
     """Look no further than those, so that a slow drift hardly shows."""
+    shared: Floats | None = None
+    """The correlations of rows whose signs may be random. Their products then vary more."""
 
     def is_found(self, alpha: float) -> bool:
         """Whether to reject independence. Single features get half of the level."""
@@ -190,6 +201,8 @@ class Likeness:
         excess = np.append(excess * usable, means @ excess)
         skews = (8 * triples + skewness**2 * (4 * pairs.sum() + across)) / variance**1.5
         skews = np.maximum(np.append(skews, 1.5 * means @ skews) / counts**0.5, 1e-3)
+        if self.shared is not None:
+            variance = variance * (1 + 2 * np.append(self.shared, means @ self.shared) ** 2)
         # Wilson and Hilferty's cube root makes a gamma of this skewness normal.
         roots = np.cbrt(1 + skews * excess * (counts / variance) ** 0.5 / 2)
         scores, effects = 6 / skews * (roots - 1) + skews / 6, 1 + excess / variances.sum()

@@ -144,12 +144,17 @@ class Search:
         apart = are_apart(self.times(key)) if in_order else self._are_strangers(key.index)
         # Where nothing can cancel, a small sample need not drown what the large one shows.
         weights = np.array([1.0, -1.0]) * (1 if apart else sizes.min() / sizes)
+        shared = (
+            None
+            if apart
+            else Cells.contrast(sides, np.abs(weights)).correlations(in_order=in_order)
+        )
 
         def measure(sides: Sides) -> Likeness | None:
             cells = Cells.contrast(sides, weights)
             if key.index in range(self.width):  # a column is always like itself
                 cells.sums[owners == key.index] = cells.squares[owners == key.index] = 0
-            likeness = Likeness(cells, owners, self._features, in_order, nearest)
+            likeness = Likeness(cells, owners, self._features, in_order, nearest, shared)
             return likeness if likeness.is_found(self._alpha) else None
 
         if not (found := measure(sides)) or not in_order:

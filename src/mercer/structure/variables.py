@@ -67,14 +67,13 @@ class PairedRows:
             ties=ties,
         )
 
-    def keys_of(self, pairings: Sequence[Pairing], variables: Integers) -> list[int]:
-        """The columns that only label those groups, unless a variable has no other."""
+    def keys_of(self, pairings: Sequence[Pairing]) -> list[int]:
+        """The columns that only label those groups, or count those stretches' time."""
         used = {(one.kind, one.column) for one in pairings}
         keys = [tie.place for tie in self.ties if (tie.kind, tie.name) in used]
-        if any(one.kind != "identifier" for one in pairings):
+        if any(one.kind in ("time", "order") for one in pairings):
             keys += Sorting.of(self.values, self.columns).counters
-        is_key = np.isin(np.arange(len(variables)), [one for one in keys if one is not None])
-        return np.flatnonzero(is_key & (np.bincount(variables, ~is_key) > 0)[variables]).tolist()
+        return [one for one in keys if one is not None]
 
 
 def find_pairings(
