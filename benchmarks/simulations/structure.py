@@ -119,6 +119,7 @@ def loss(options):
     draws = {
         name: partial(lambda *a: partial(two_tables, *a, 3), one)
         for name, one in INDEPENDENT.items()
+        if one is not problems.counts
     }
     for share in 0.5, 0.1:
         draws[f"{share:.0%} of a series, at random"] = partial(partial, split_at_random, share)
@@ -127,13 +128,15 @@ def loss(options):
         yield name, *np.ravel([rates(trial, options.draws)[:2] for trial in trials])
 
 
-def next_day(days, factor, options, start):
-    every = problems.flights()
-    before, today = pd.concat(every[start : start + days]), every[start + days]
-    if options.get("dates"):
+def later_day(days, factor, options, draw):
+    """One day against so many. It is the next, or with "later" any of the next 28."""
+    every, gap = problems.flights(), draw % 28 * options.get("later", 0)
+    start = draw * 11 % (len(every) - days - gap)
+    before, today = pd.concat(every[start : start + days]), every[start + days + gap]
+    if "groups" in options:
         before, today = (one.assign(time_hour=problems.local_dates(one)) for one in (before, today))
     today = today.assign(distance=today["distance"] * factor)
-    result = mercer.compare(before, today, groups=options.get("groups"), n_resamples=999, rng=start)
+    result = mercer.compare(before, today, groups=options.get("groups"), n_resamples=999, rng=draw)
     status = result.gate(max_auc=0.6).status
     named = "distance" in [column.name for column in result.changed]
     return result.differs, result.approximate, named, status == "failed", status == "not judged"
@@ -149,16 +152,16 @@ def flights(options):
         "not judged",
     )
     cases = {
-        "28 days, by the hour": (28, {}),
-        "28 days, by date": (28, {"dates": True}),
-        "14 days, by the hour": (14, {}),
-        "14 days, named": (14, {"dates": True, "groups": "time_hour:day"}),
+        f"{name}, distance × {factor:,}": (days, factor, how)
+        for name, days, how in [
+            ("28 days", 28, {"later": 1}),
+            ("14 days", 14, {}),
+            ("14 named days", 14, {"groups": "time_hour:day"}),
+        ]
+        for factor in (1, 1.609, 1000)
     }
-    for name, (days, how) in chosen(cases, options):
-        for factor in 1, 1.609, 1000:
-            starts = np.unique(np.linspace(0, 364 - days, options.draws).astype(int)).tolist()
-            found = pool().map(partial(next_day, days, factor, how), starts)
-            yield f"{name}, distance × {factor:,}", *np.mean(list(found), 0)
+    for name, case in chosen(cases, options):
+        yield name, *np.mean(list(pool().map(partial(later_day, *case), range(options.draws))), 0)
 
 
 def two_variables(draw, rows, rng):

@@ -75,6 +75,11 @@ def customers_on_days(rows, rng, width=WIDTH):
     return values.assign(customer_id=first["customer_id"], date=second["date"])
 
 
+def hourly(draw, rows, rng, width=WIDTH):
+    """Every table has the same hours, as two sensors' do."""
+    return draw(rows, rng, width).assign(at=pd.date_range("2024-01-01", periods=rows, freq="h"))
+
+
 def twice(draw, rows, rng, width=WIDTH):
     return pd.concat([draw(rows // 2, rng, width)] * 2, ignore_index=True)
 
@@ -100,6 +105,7 @@ INDEPENDENT = {
 }
 DEPENDENT = {
     **{f"AR(1), φ = {phi}": partial(autoregressive, phi) for phi in (0.2, 0.5, 0.9, 0.98)},
+    "AR(0.5), on the same hours": partial(hourly, partial(autoregressive, 0.5)),
     "random walks": walk,
     "a season of 12 rows": partial(seasonal, 12),
     "a season of 365.25 rows": partial(seasonal, 365.25),

@@ -91,11 +91,11 @@ class Cells(NamedTuple):
     def correlations(self, *, in_order: bool) -> Floats:
         """Each feature's, between two rows of one cell or of neighbouring cells."""
         products = np.vecdot(self.sums, self.sums) - self.squares
-        pairs = np.sum(self.variances**2 - self.fourths)
+        pairs = float(np.sum(self.variances**2 - self.fourths))
         if in_order:
             products += 2 * np.vecdot(self.sums[:, 1:], self.sums[:, :-1])
-            pairs += 2 * self.variances[1:] @ self.variances[:-1]
-        return np.asarray(np.clip(products / max(float(pairs), 1e-9), 0, 1))
+            pairs += 2 * float(self.variances[1:] @ self.variances[:-1])
+        return np.asarray(np.clip(products / max(pairs, 1e-9), 0, 1))
 
     def ladder(self) -> Iterator[Cells]:
         """These cells, then ever larger blocks of two, four and more neighbours."""
