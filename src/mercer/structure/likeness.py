@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer.inputs import Floats, Integers
-from mercer.structure.probes import Probes, standardised, sum_by_cell
+from mercer.structure.probes import Probes, standardised, sum_by_cell, third_powers
 
 MOST_CELLS, FEWEST_CELLS, CELL_SUMS = 4096, 256, 1 << 19
 FEWEST_ROWS, FEWEST_BLOCKS = 16, 8
@@ -65,7 +65,7 @@ class Cells(NamedTuple):
     def of(cls, features: Floats, cells: Integers) -> Self:
         """From standard features × rows, and each row's cell."""
         _, rows, sums = sum_by_cell(features, cells)
-        skewness = np.vecdot(np.square(features), features) / max(len(cells), 1)
+        skewness = third_powers(features) / max(len(cells), 1)
         return cls(sums, rows, rows, rows, np.vecdot(features, features), skewness)
 
     @classmethod

@@ -8,10 +8,12 @@ import numpy as np
 
 from mercer.data.hashing import fractions
 from mercer.inputs import Floats, Integers
+from mercer.runtime.threads import run, spans
 from mercer.schema.schema import Column
 
 FARTHEST = 4.0  # in typical distances from the median
 FITTING_ROWS = 1024
+BLOCK_CELLS, FEWEST_BLOCK_ROWS = 1 << 16, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,13 @@ class Probes:
 
     def __call__(self, rows: Floats) -> Floats:
         """Features × rows, in float32."""
-        width = len(self.centres)
         features = np.empty((len(self.owners), len(rows)), np.float32)
+        blocks = spans(len(rows), max(BLOCK_CELLS // len(self.centres), FEWEST_BLOCK_ROWS))
+        list(run(lambda own: self._fill(features[:, own], rows[own]), blocks, cost=rows.size / 8))
+        return features
+
+    def _fill(self, features: Floats, rows: Floats) -> None:
+        width = len(self.centres)
         levels, spreads, blanks = np.split(features, [width, 2 * width])
         with np.errstate(over="ignore"):
             scaled = rows - self.centres
@@ -63,7 +70,6 @@ class Probes:
         np.abs(levels, out=spreads)
         for index, table in self.categories.items():
             levels[index], spreads[index] = table.take(_codes(rows[:, index]), axis=1)
-        return features
 
 
 def sum_by_cell(features: Floats, cells: Integers) -> tuple[Integers, Floats, Floats]:
@@ -76,19 +82,34 @@ def sum_by_cell(features: Floats, cells: Integers) -> tuple[Integers, Floats, Fl
     return cells[starts], np.diff(starts, append=len(cells)).astype(float), sums
 
 
+def third_powers(features: Floats) -> Floats:
+    """Each feature's, summed over the rows."""
+    return np.concatenate([np.vecdot(np.square(some), some) for some in _in_cache(features)])
+
+
 def standardised(features: Floats, runs: Integers | None = None) -> Floats:
-    """Features × rows, with mean 0 and variance 1 in each of the numbered runs, or else all 0."""
+    """Give features × rows mean 0 and variance 1 in each numbered run, or else make them 0.
+
+    They are overwritten.
+    """
 
     def means(values: Floats) -> Floats:
         if runs is None:
             return np.asarray(values.mean(1, keepdims=True))
         _, rows, sums = sum_by_cell(values, runs)
-        return (sums / rows).astype(np.float32).take(runs, axis=1)
+        return np.asarray((sums / rows).astype(np.float32).take(runs, axis=1))
 
-    centred = features - means(features)
-    variances = means(np.square(centred))
-    centred *= (variances > 1e-8) / np.sqrt(np.maximum(variances, 1e-8))
-    return np.asarray(centred)
+    for some in _in_cache(features):
+        some -= means(some)
+        variances = means(np.square(some))
+        some *= (variances > 1e-8) / np.sqrt(np.maximum(variances, 1e-8))
+    return features
+
+
+def _in_cache(features: Floats) -> list[Floats]:
+    """Views of a few features at a time."""
+    step = max(2 * BLOCK_CELLS // max(features.shape[1], 1), 1)
+    return [features[own] for own in spans(len(features), step)]
 
 
 def _median(values: Floats) -> Floats:

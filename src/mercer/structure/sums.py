@@ -9,15 +9,12 @@ import numpy as np
 from mercer.data.regroup import Labeller
 from mercer.data.sample import Batch, Sample
 from mercer.inputs import Floats, Integers
-from mercer.runtime.threads import spans
 from mercer.structure.copies import Tally
 from mercer.structure.likeness import Cells
-from mercer.structure.probes import Probes, sum_by_cell
+from mercer.structure.probes import Probes, sum_by_cell, third_powers
 
 type ByCell = tuple[Integers, Floats, Floats]
 """As `sum_by_cell` gives."""
-
-BLOCK_CELLS, FEWEST_BLOCK_ROWS = 1 << 16, 256
 
 
 class Sums(NamedTuple):
@@ -48,14 +45,10 @@ def standard_cells(sums: Sums, key: int) -> tuple[Integers, Cells]:
 def _sum_batch(probes: Probes, keys: Sequence[Labeller], share: float, batch: Batch) -> Sums:
     batch, width = batch.on_host(), len(probes.centres)
     values = batch.values[:, :width]
-    features = np.empty((len(probes.owners), len(values)), np.float32)
-    powers = np.zeros((3, len(features)))
-    for rows in spans(len(values), max(BLOCK_CELLS // width, FEWEST_BLOCK_ROWS)):
-        features[:, rows] = block = probes(values[rows])
-        squares = np.square(block)
-        powers += block.sum(1), squares.sum(1), np.einsum("ij,ij->i", squares, block)
+    features = probes(values)
+    powers = [features.sum(1), np.vecdot(features, features), third_powers(features)]
     by_key = [sum_by_cell(features, key(batch).astype(np.int16)) for key in keys]
-    return Sums(powers, by_key, [Tally.of(values, batch.start, share)])
+    return Sums(np.array(powers, float), by_key, [Tally.of(values, batch.start, share)])
 
 
 def _add(parts: Iterable[Sums]) -> Sums:

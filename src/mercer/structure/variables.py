@@ -143,7 +143,9 @@ class _Search:
             order = known[tie.values[known].argsort(kind="stable")]
             if len(order) < FEWEST_ROWS:
                 continue
-            features, times = self.features.take(order, axis=1), tie.values[order]
+            is_as_read = np.array_equal(order, own_order.values)
+            features = self.features if is_as_read else self.features.take(order, axis=1)
+            times = tie.values[order]
             members, lengths = self._along(features, times)
             if members.sum() > 1 and not table.is_time_named:
                 sorting = Sorting.of(table.values, table.columns)
@@ -154,6 +156,7 @@ class _Search:
                 ):
                     break
                 if sorting:
+                    features = features.copy()
                     self._mute(features, sorting.counters)
                     features = standardised(
                         features, np.unique_inverse(sorting.runs(table.values)[order])[1]
@@ -236,9 +239,10 @@ class _Search:
 
 def _copies(table: PairedRows) -> Integers | None:
     """A label for each row that its copies share, if there are more of those than by chance."""
-    values, tally = table.values, Tally.of(table.values, 0, 1)
-    if tally.counts.max() == 1:
+    values = table.values
+    if np.diff(np.sort(hash_rows(values))).all():
         return None
+    tally = Tally.of(values, 0, 1)
     if tally.loads > 1:
         return hash_rows(values).argsort(kind="stable").argsort() // tally.loads
     repeats = Repeats.find([tally], lambda: _coincidence(values, len(tally.counts)))
