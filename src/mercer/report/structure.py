@@ -4,6 +4,7 @@ import re
 
 from mercer.report.text import shortened
 from mercer.structure.result import Grouping, Structure
+from mercer.structure.stretches import FEWEST_STRETCHES
 
 KEY_NAME = re.compile(r"(?i)([a-z]{2,}?[^\W\d_hsxy])[ _.]?(?:id|number|no|key)?")
 """A name, such as "customer_id", whose first word makes its plural with an s."""
@@ -23,7 +24,7 @@ def sentence(structure: Structure, rows: int, verb: str, unit: str = "row") -> s
     first, *others = structure.groupings
     likeness = _likeness(first, unit)
     outcome = f"so {first.units:,} {noun(first, unit)} were {verb}, not {rows:,} {unit}s"
-    if first.too_few and first.kind in ("time", "order"):
+    if first.too_few and first.kind in ("time", "order") and first.units <= FEWEST_STRETCHES:
         outcome = f"for so long that {rows:,} {unit}s make few independent stretches"
     elif first.on_changes:
         beyond = f" beyond a season of {first.on_changes:,} rows" * (first.on_changes > 1)
