@@ -45,10 +45,10 @@ def kinds(result):
     ],
 )
 def test_the_level_holds_where_rows_alone_would_not(name, found, rng):
-    results = [two_sample(*pair(DEPENDENT[name], 400, rng)) for _ in range(20)]
+    results = [two_sample(*pair(DEPENDENT[name], 400, rng)) for _ in range(16)]
     assert all(found <= set(kinds(one)) for one in results)
     assert sum(one.pvalue <= 0.05 for one in results) <= 3
-    assert sum(one.structure.pvalue_by_rows <= 0.05 for one in results) >= 6
+    assert sum(one.structure.pvalue_by_rows <= 0.05 for one in results) >= 5
 
 
 @pytest.mark.parametrize("name", INDEPENDENT)

@@ -102,7 +102,7 @@ def _grouped[T](
 
 def _places(labeller: Labeller, batch: Batch) -> Floats:
     """Each label as a uniform number, so that the lowest few are a random draw of the groups."""
-    return fractions(labeller(batch.on_host()), 0)
+    return fractions(labeller(batch), 0)
 
 
 def _look_up(places: Floats, labeller: Labeller, batch: Batch) -> Integers:

@@ -141,9 +141,9 @@ def _first_places(
     side: int, copied: Tally, width: int, cuts: Floats, _: Floats, batch: Batch
 ) -> Integers:
     """As `Key.places` for the rows' order, but a copy goes with the first row like it."""
-    positions = copied.first_positions(batch.values[:, :width], batch.positions)
+    positions = copied.first_positions(batch.on_host().values[:, :width], batch.positions)
     return cuts.searchsorted(positions + side * SIDE_STEP, "right")
 
 
 def _copy(repeats: Repeats, side: int, width: int, batch: Batch) -> Integers:
-    return repeats.labels(batch.values[:, :width], batch.positions + side * SIDE_STEP)
+    return repeats.labels(batch.on_host().values[:, :width], batch.positions + side * SIDE_STEP)

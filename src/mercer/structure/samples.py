@@ -9,9 +9,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from mercer.data.arrays import TensorSample
 from mercer.data.hashing import fractions
 from mercer.data.regroup import Labeller
-from mercer.data.sample import Dataset, pilot_rows
+from mercer.data.sample import Batch, Dataset, pilot_rows
 from mercer.inputs import Floats, Integers
 from mercer.structure.copies import SEARCHED_ROWS, Repeats, Tally, coincidence
 from mercer.structure.damage import without_damage
@@ -26,7 +27,7 @@ from mercer.structure.likeness import (
 from mercer.structure.probes import Probes
 from mercer.structure.sorting import Sorting, is_clock, stand_together
 from mercer.structure.stretches import are_apart, quantiles
-from mercer.structure.sums import standard_cells, sum_sample
+from mercer.structure.sums import standard_cells, sum_batch, sum_sample
 lazy from mercer.schema.kinds import suggests_people, suggests_unit
 
 type Sides = list[tuple[Floats | Integers, Cells]]
@@ -42,18 +43,24 @@ class Search:
         self.data, self.width = data, len(data.columns)
         self.keyed = [sample.keyed() for sample in data.samples]
         self._alpha, self._count = search_alpha(sum(data.sizes)), cell_count(self.width)
-        self._pilots = self._take([_spread(n, self._count) for n in data.sizes])
+        self._spread = [_spread(n, self._count) for n in data.sizes]
+        # Rows stay on an accelerator, so only some consecutive ones are searched.
+        on_device = isinstance(data.samples[0], TensorSample)
+        self._pilots = self._take(self._middle(self._count) if on_device else self._spread)
         values = [rows[:, : self.width] for rows, _ in self._pilots]
         blanks = np.flatnonzero(np.any([np.isnan(one).any(0) for one in values], 0))
         self._probes = [Probes.fit(one, data.columns, blanks) for one in values]
         self._features = min(map(independent_features, self._probes, values, strict=True))
 
         keys = [key for key in self._keys() if key.kind == "identifier" or self.times(key)]
-        share = SEARCHED_ROWS / sum(data.sizes)
-        sums = [
-            sum_sample(sample, self._probes[side], [self._cells(key, side) for key in keys], share)
-            for side, sample in enumerate(self.keyed)
-        ]
+        share = 1 if on_device else SEARCHED_ROWS / sum(data.sizes)
+        sums = []
+        for side, (rows, positions) in enumerate(self._pilots):
+            summing = self._probes[side], [self._cells(key, side) for key in keys], share
+            if on_device:
+                sums.append(sum_batch(*summing, Batch(int(positions[0]), rows)))
+            else:
+                sums.append(sum_sample(self.keyed[side], *summing))
         self._sides: dict[Key, Sides] = {
             key: [standard_cells(one, at) for one in sums] for at, key in enumerate(keys)
         }
@@ -67,7 +74,8 @@ class Search:
         """The compared columns that name each table's own customers, which is no difference."""
         self.tallies = [Tally.merge(one.tallies) for one in sums]
         self.repeats = Repeats.find(self.tallies, lambda: sum(map(coincidence, values)))
-        self.copied = self.tallies if self.repeats and share >= 1 else []
+        is_whole = sum(int(one.counts.sum()) for one in self.tallies) == sum(data.sizes)
+        self.copied = self.tallies if self.repeats and is_whole else []
         """The tallies, if they have copies and every row."""
 
     def series(self) -> tuple[Key, Likeness] | None:
@@ -96,8 +104,9 @@ class Search:
         return (order, likeness) if likeness else None
 
     def times(self, key: Key) -> list[Floats]:
-        """Each pilot's times, in order; none, unless most rows of both have one."""
-        times = [np.sort(key.read(side, *pilot)) for side, pilot in enumerate(self._pilots)]
+        """Some times from all over each sample, in order; none, unless most rows have one."""
+        pilots = zip(self._pilots, self._spread, strict=True)
+        times = [np.sort(key.read(side, rows, at)) for side, ((rows, _), at) in enumerate(pilots)]
         are_known = not any(np.isnan(one[len(one) // 2]) for one in times)
         if self.data.time and not are_known:
             raise ValueError(f"time names {key.name!r}, which is blank in most rows of a sample")
@@ -130,6 +139,8 @@ class Search:
         if key.kind == "identifier":
             return partial(key.buckets, side, self._count)
         times = self.times(key)
+        if key.index is None:
+            times = [key.read(own, *pilot) for own, pilot in enumerate(self._pilots)]
         return partial(
             key.places, side, quantiles(times, self.data.sizes, self._count), times[side]
         )
@@ -194,10 +205,10 @@ class Search:
     @cached_property
     def _excerpts(self) -> Rows:
         """Consecutive rows from the middle of each sample."""
-        most = pilot_rows(self.width)
-        return self._take(
-            [np.arange(min(n, most)) + max(n - most, 0) // 2 for n in self.data.sizes]
-        )
+        return self._take(self._middle(pilot_rows(self.width)))
+
+    def _middle(self, most: int) -> list[Integers]:
+        return [np.arange(min(n, most)) + max(n - most, 0) // 2 for n in self.data.sizes]
 
     @cached_property
     def _sortings(self) -> list[Sorting]:

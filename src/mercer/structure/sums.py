@@ -28,7 +28,7 @@ class Sums(NamedTuple):
 
 def sum_sample(sample: Sample, probes: Probes, keys: Sequence[Labeller], share: float) -> Sums:
     """`keys` give the cells of a keyed sample's rows. Copies are counted in a `share` of them."""
-    return sample.reduce(partial(_sum_batch, probes, keys, share), _add)
+    return sample.reduce(partial(sum_batch, probes, keys, share), _add)
 
 
 def standard_cells(sums: Sums, key: int) -> tuple[Integers, Cells]:
@@ -42,9 +42,9 @@ def standard_cells(sums: Sums, key: int) -> tuple[Integers, Cells]:
     return labels, Cells(standard, rows, rows, rows, varies * rows.sum(), skewness)
 
 
-def _sum_batch(probes: Probes, keys: Sequence[Labeller], share: float, batch: Batch) -> Sums:
-    batch, width = batch.on_host(), len(probes.centres)
-    values = batch.values[:, :width]
+def sum_batch(probes: Probes, keys: Sequence[Labeller], share: float, batch: Batch) -> Sums:
+    """As `sum_sample`."""
+    values = batch.values[:, : len(probes.centres)]
     features = probes(values)
     powers = [features.sum(1), np.vecdot(features, features), third_powers(features)]
     by_key = [sum_by_cell(features, key(batch).astype(np.int16)) for key in keys]
