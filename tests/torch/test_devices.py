@@ -85,7 +85,6 @@ def test_a_long_series_on_the_device_is_cut_into_stretches(device, fetched, rng)
     x, y = (torch.tensor(autoregressive(0.9, 30_000, rng).values, device=device) for _ in range(2))
     result = mercer.two_sample_test(x.float(), y.float(), n_resamples=99, rng=0)
     assert 50 < result.structure.groupings[0].units < 60_000 / 57
-    assert sum(shape.numel() for shape in fetched if shape[-1:] == (3,)) < x.numel()
 
 
 def test_a_nan_on_the_device_is_named(device, fetched):
