@@ -26,7 +26,7 @@ def pool():
 def rates(trial, repetitions):
     """The mean of what `trial(rng)` gives. Every trial sees the same seeds."""
     generators = [np.random.default_rng([16, draw]) for draw in range(repetitions)]
-    return np.mean(list(pool().map(trial, generators, chunksize=5)), 0)
+    return np.nanmean(list(pool().map(trial, generators, chunksize=5)), 0)
 
 
 def outcome(result):
@@ -97,6 +97,23 @@ def power(options):
                 lengths[best],
                 levels[best],
             )
+
+
+def report(draw, rows, rng):
+    """Whether an unchanged column is named beside a moved one; and what a null's report says."""
+    x, y = two_tables(draw, rows, 3, rng)
+    run = partial(mercer.compare, x, n_resamples=RESAMPLES, rng=0)
+    moved, null = run(y.assign(x0=y["x0"] + 3)), run(y)
+    low, high = null.auc_interval or (0, 1)
+    shift = (null.detectable_shift or np.nan) * pd.concat([x, y])["x0"].std()
+    found = run(y.assign(x0=y["x0"] + shift)).differs if shift == shift else np.nan
+    return any(one.name != "x0" for one in moved.changed), low <= 0.5 <= high, found
+
+
+def reports(options):
+    yield "rows", "names an unchanged column", "the AUC's interval covers", "finds the stated shift"
+    for name, draw in chosen(DEPENDENT, options):
+        yield name, *rates(partial(report, draw, options.rows[0]), options.draws)
 
 
 def split_at_random(share, rows, rng):
@@ -201,7 +218,7 @@ def linked(phi, rows, lengths, rng):
     ]
 
 
-STUDIES = {one.__name__: one for one in (level, real, power, loss, flights, dependence)}
+STUDIES = {one.__name__: one for one in (level, real, power, reports, loss, flights, dependence)}
 
 
 def main():

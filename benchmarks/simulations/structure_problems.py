@@ -76,8 +76,11 @@ def customers_on_days(rows, rng, width=WIDTH):
 
 
 def hourly(draw, rows, rng, width=WIDTH):
-    """Every table has the same hours, as two sensors' do."""
-    return draw(rows, rng, width).assign(at=pd.date_range("2024-01-01", periods=rows, freq="h"))
+    """Every table has the same hours, and some of the same course, as two sensors' have."""
+    course = autoregressive(0.9, rows, np.random.default_rng(0), width)
+    return (draw(rows, rng, width) + course).assign(
+        at=pd.date_range("2024-01-01", periods=rows, freq="h")
+    )
 
 
 def twice(draw, rows, rng, width=WIDTH):

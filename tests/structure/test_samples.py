@@ -75,9 +75,10 @@ def test_a_period_that_was_split_at_random_needs_no_stretches(share, rng, tmp_pa
 
 
 def test_two_series_of_the_same_dates_are_paired_by_stretch(rng):
-    hours = pd.date_range("2024-01-01", periods=1500, freq="h")
-    a, b = (one.assign(at=hours) for one in pair(DEPENDENT["AR(1), φ = 0.5"], 1500, rng))
-    result = compare(a, b.assign(x0=b["x0"] + 0.5))
+    hours, course = pd.date_range("2024-01-01", periods=1500, freq="h"), problems.walk(1500, rng)
+    series = pair(DEPENDENT["AR(1), φ = 0.5"], 1500, rng)
+    a, b = ((one + course / 5).assign(at=hours) for one in series)
+    result = compare(a, b.assign(x0=b["x0"] + 0.7))
     assert [one.name for one in result.changed] == ["x0"]
     assert result.a.groups == result.b.groups == result.structure.groupings[0].units
 

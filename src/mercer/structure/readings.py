@@ -65,6 +65,7 @@ def find_structure(data: Dataset) -> tuple[Dataset, list[Reading]]:
 
 def _stretches(search: Search, key: Key, likeness: Likeness) -> Reading:
     times, sizes = search.times(key), search.data.sizes
+    likeness, apart = search.layout(key, likeness)
     places = [partial(key.places, side) for side in (0, 1)]
     if (copied := search.copied) and key.index is None:
         times = [
@@ -74,7 +75,13 @@ def _stretches(search: Search, key: Key, likeness: Likeness) -> Reading:
         places = [
             partial(_first_places, side, one, search.width) for side, one in enumerate(copied)
         ]
-    cuts, first_of_y, too_few, inflation = cut(times, sizes, likeness.length, has_days=key.has_days)
+    cuts, first_of_y, too_few, inflation = cut(
+        times,
+        sizes,
+        likeness.length,
+        has_days=key.has_days,
+        apart=apart,
+    )
     labellers = [
         partial(_offset, side * first_of_y, partial(places[side], cuts[side], times[side]))
         for side in (0, 1)

@@ -18,6 +18,7 @@ from mercer.structure.copies import SEARCHED_ROWS, Repeats, Tally, coincidence
 from mercer.structure.damage import without_damage
 from mercer.structure.keys import FEWEST_NAMED, Key, find_default
 from mercer.structure.likeness import (
+    MOST_CELLS,
     Cells,
     Likeness,
     cell_count,
@@ -26,9 +27,13 @@ from mercer.structure.likeness import (
 )
 from mercer.structure.probes import Probes
 from mercer.structure.sorting import Sorting, is_clock, stand_together
-from mercer.structure.stretches import are_apart, quantiles
+from mercer.structure.stretches import are_apart, quantiles, stretch_count
 from mercer.structure.sums import standard_cells, sum_batch, sum_sample
 lazy from mercer.schema.kinds import suggests_people, suggests_unit
+
+MANY_STRETCHES = 48
+TOGETHER = 2.5
+"""Samples move together if their sum varies so much more than their difference."""
 
 type Sides = list[tuple[Floats | Integers, Cells]]
 """Each sample's cells, with their labels."""
@@ -103,6 +108,28 @@ class Search:
         likeness = self._unsorted(order, left, nearest=any(one and one.levels for one in left))
         return (order, likeness) if likeness else None
 
+    def layout(self, key: Key, likeness: Likeness) -> tuple[Likeness, bool]:
+        """The likeness to cut a clock by, and whether each sample gets stretches of its own.
+
+        Sharing them halves the units, so a few are shared only if the samples move together.
+        """
+        sizes, sides = np.array(self.data.sizes), self._sides[key]
+        if are_apart(self.times(key)):
+            return likeness, True
+
+        def variance(sign: int) -> float:
+            ladder = Cells.contrast(sides, sizes.min() / sizes * [1, sign]).ladder()
+            blocks = min(ladder, key=lambda one: abs(len(one.rows) - MANY_STRETCHES))
+            return float(np.square(blocks.sums).sum())
+
+        are_many = stretch_count(sizes.sum(), likeness.length) >= MANY_STRETCHES
+        if are_many or variance(1) > TOGETHER * variance(-1):
+            return likeness, False
+        in_turn = [
+            (labels + side * MOST_CELLS, cells) for side, (labels, cells) in enumerate(sides)
+        ]
+        return self._likeness(key, in_turn, nearest=likeness.nearest, apart=True) or likeness, True
+
     def times(self, key: Key) -> list[Floats]:
         """Some times from all over each sample, in order; none, unless most rows have one."""
         pilots = zip(self._pilots, self._spread, strict=True)
@@ -145,14 +172,16 @@ class Search:
             key.places, side, quantiles(times, self.data.sizes, self._count), times[side]
         )
 
-    def _likeness(self, key: Key, sides: Sides, *, nearest: bool = False) -> Likeness | None:
+    def _likeness(
+        self, key: Key, sides: Sides, *, nearest: bool = False, apart: bool = False
+    ) -> Likeness | None:
         """That of the samples' difference, if it is beyond chance."""
         sizes, owners, in_order = (
             np.array(self.data.sizes),
             self._probes[0].owners,
             key.kind != "identifier",
         )
-        apart = are_apart(self.times(key)) if in_order else self._are_strangers(key.index)
+        apart |= are_apart(self.times(key)) if in_order else self._are_strangers(key.index)
         # Where nothing can cancel, a small sample need not drown what the large one shows.
         weights = np.array([1.0, -1.0]) * (1 if apart else sizes.min() / sizes)
         shared = (
@@ -163,6 +192,10 @@ class Search:
 
         def measure(sides: Sides) -> Likeness | None:
             cells = Cells.contrast(sides, weights)
+            if in_order and not apart and len(cells.rows) > MANY_STRETCHES:
+                # A common course cancels in the probes more than in rougher features.
+                left = np.vecdot(cells.sums, cells.sums) / (cells.squares + 1e-9)
+                cells.sums[...] /= np.sqrt(np.clip(left, 0.01, 1))[:, None]
             if key.index in range(self.width):  # a column is always like itself
                 cells.sums[owners == key.index] = cells.squares[owners == key.index] = 0
             likeness = Likeness(cells, owners, self._features, in_order, nearest, shared)

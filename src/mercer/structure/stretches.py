@@ -51,17 +51,21 @@ def quantiles(times: Sequence[Floats], sizes: Sequence[int], count: int) -> Floa
 
 
 def cut(
-    times: Sequence[Floats], sizes: Sequence[int], length: float, *, has_days: bool
+    times: Sequence[Floats],
+    sizes: Sequence[int],
+    length: float,
+    *,
+    has_days: bool,
+    apart: bool,
 ) -> Stretches:
     """Stretches of at least `length` of the pooled rows, given some of each sample's sorted times.
 
-    Samples of one period share their stretches. Otherwise none is longer than the smaller sample:
-    is that one unusual among the other's stretches?
+    The samples share their stretches, unless they are kept `apart`. Then none is longer than the
+    smaller sample: is that one unusual among the other's stretches?
     """
     count = stretch_count(sum(sizes), length)
     too_few = count < FEWEST_STRETCHES
     rows = sum(sizes) / max(count, 2 * FEWEST_CUTS)
-    apart = are_apart(times)
     if has_days and (days := _days(times)):
         # Stretches of about a day or more are whole days, however many rows those have.
         per_day = sum(sizes) / len(np.union1d(*days))
