@@ -102,7 +102,7 @@ def power(options):
 def report(draw, rows, rng):
     """Whether an unchanged column is named beside a moved one; and what a null's report says."""
     x, y = two_tables(draw, rows, 3, rng)
-    run = partial(mercer.compare, x, n_resamples=RESAMPLES, rng=0)
+    run = partial(mercer.compare, x, time="at" not in x or None, n_resamples=RESAMPLES, rng=0)
     moved, null = run(y.assign(x0=y["x0"] + 3)), run(y)
     low, high = null.auc_interval or (0, 1)
     shift = (null.detectable_shift or np.nan) * pd.concat([x, y])["x0"].std()

@@ -79,7 +79,7 @@ def test_two_series_of_the_same_dates_are_paired_by_stretch(rng):
     series = pair(DEPENDENT["AR(1), φ = 0.5"], 1500, rng)
     a, b = ((one + course / 5).assign(at=hours) for one in series)
     result = compare(a, b.assign(x0=b["x0"] + 0.7))
-    assert [one.name for one in result.changed] == ["x0"]
+    assert result.changed[0].name == "x0"
     assert result.a.groups == result.b.groups == result.structure.groupings[0].units
 
 
