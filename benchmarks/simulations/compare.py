@@ -117,7 +117,7 @@ def coverage(repetitions=400):
         "30 groups a side": partial(clustered, 30, 3),
         "100 pairs": partial(paired, 100, 3),
     }.items():
-        low, high = np.transpose([r.auc_interval for r in results(draw, repetitions, 1)])
+        low, high = np.transpose([r.auc_interval or (0, 1) for r in results(draw, repetitions, 1)])
         yield name, np.mean((low <= 0.5) & (high >= 0.5)), np.mean(high - low)
 
 

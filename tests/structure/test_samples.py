@@ -13,6 +13,8 @@ import mercer
 from benchmarks.simulations import structure_problems as problems
 from benchmarks.simulations.structure_problems import DEPENDENT, INDEPENDENT
 from mercer.cli import main
+from mercer.data.open import open_data
+from mercer.structure.readings import find_structure
 
 compare = partial(mercer.compare, n_resamples=199, rng=0)
 two_sample = partial(mercer.two_sample_test, n_resamples=99, rng=0)
@@ -72,6 +74,22 @@ def test_a_period_that_was_split_at_random_needs_no_stretches(share, rng, tmp_pa
     table["at"] = pd.date_range("2024-01-01", periods=2000, freq="h")
     a, b = (part.drop(columns="arm") for _, part in table.groupby("arm"))
     assert two_sample(a, b).structure is None
+
+
+@pytest.mark.parametrize("name", ["flights", "panel"])
+def test_random_halves_of_a_real_table_need_no_groups(name, rng):
+    table = (
+        pd.concat(problems.flights()[:4]) if name == "flights" else problems.real("plm", "Males")
+    )
+    halves = (rng.random(len(table)) < 0.5 for _ in range(4))
+    assert not any(find_structure(open_data([table[one], table[~one]]))[1] for one in halves)
+
+
+def test_customers_of_both_tables_may_still_stray_in_each(rng):
+    a, b = (problems.customers(8, 480, rng) for _ in range(2))
+    for one in a, b:
+        one["customer_id"] = one["customer_id"].rank(method="dense")
+    assert two_sample(a, b).structure.groupings[0].units == 60
 
 
 def test_two_series_of_the_same_dates_are_paired_by_stretch(rng):

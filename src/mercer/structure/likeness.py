@@ -88,14 +88,15 @@ class Cells(NamedTuple):
             self.sums[features], *self[1:4], self.squares[features], self.skewness[features]
         )
 
-    def correlations(self, *, in_order: bool) -> Floats:
-        """Each feature's, between two rows of one cell or of neighbouring cells."""
-        products = np.vecdot(self.sums, self.sums) - self.squares
-        pairs = float(np.sum(self.variances**2 - self.fourths))
-        if in_order:
-            products += 2 * np.vecdot(self.sums[:, 1:], self.sums[:, :-1])
-            pairs += 2 * float(self.variances[1:] @ self.variances[:-1])
-        return np.asarray(np.clip(products / max(pairs, 1e-9), 0, 1))
+    def unevenness(self) -> Floats:
+        """For each feature, how much more the product of two rows of a cell varies than any two's."""
+        means = self.sums / np.sqrt(self.rows * self.variances, dtype=np.float32)
+        weights = (self.variances**2 / (self.variances @ self.variances)).astype(np.float32)
+        between = np.maximum(np.square(means) - (1 / self.rows).astype(np.float32), 0)
+        # A rare value's variance follows its share.
+        within = np.maximum(1 - between @ weights, 0)[:, None] + between
+        local = np.maximum(within, 1 + self.skewness[:, None] * np.abs(means) * (self.rows > 4))
+        return np.asarray(np.maximum(np.square(local) @ weights, 1))
 
     def ladder(self) -> Iterator[Cells]:
         """These cells, then ever larger blocks of two, four and more neighbours."""
@@ -120,8 +121,8 @@ class Likeness:
     """Whether cells have neighbours."""
     nearest: bool = False
     """Look no further than those, so that a slow drift hardly shows."""
-    shared: Floats | None = None
-    """The correlations of rows whose signs may be random. Their products then vary more."""
+    shared: Cells | None = None
+    """The same cells with no signs, if each row's may be random."""
 
     def is_found(self, alpha: float) -> bool:
         """Whether to reject independence. Single features get half of the level."""
@@ -174,14 +175,19 @@ class Likeness:
     @cached_property
     def _evidence(self) -> Floats:
         """Scores, then design effects, each sizes of block × features."""
-        return np.swapaxes(list(map(self._excess, self._ladder)), 0, 1)
+        uneven = np.ones(len(self.owners))
+        if self.shared:
+            uneven = np.max(
+                [one.unevenness() for one in islice(self.shared.ladder(), len(self._ladder))], 0
+            )
+        return np.swapaxes([self._excess(cells, uneven) for cells in self._ladder], 0, 1)
 
     @property
     def _scores(self) -> Floats:
         """Normal under independence, and 0 where the design effect is harmless."""
         return np.asarray(self._evidence[0])
 
-    def _excess(self, cells: Cells) -> tuple[Floats, Floats]:
+    def _excess(self, cells: Cells, unevenness: Floats) -> tuple[Floats, Floats]:
         """Sum the products of two rows of one block, and half those of neighbouring blocks."""
         sums, _, variances, fourths, squares, skewness = cells
         pairs, (pools, counts) = variances**2 - fourths, self._pools
@@ -201,8 +207,7 @@ class Likeness:
         excess = np.append(excess * usable, means @ excess)
         skews = (8 * triples + skewness**2 * (4 * pairs.sum() + across)) / variance**1.5
         skews = np.maximum(np.append(skews, 1.5 * means @ skews) / counts**0.5, 1e-3)
-        if self.shared is not None:
-            variance = variance * (1 + 2 * np.append(self.shared, means @ self.shared) ** 2)
+        variance = variance * np.append(unevenness, means @ unevenness)
         # Wilson and Hilferty's cube root makes a gamma of this skewness normal.
         roots = np.cbrt(1 + skews * excess * (counts / variance) ** 0.5 / 2)
         scores, effects = 6 / skews * (roots - 1) + skews / 6, 1 + excess / variances.sum()

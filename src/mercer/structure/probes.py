@@ -1,7 +1,7 @@
 """A few bounded features of each column, in which dependence between rows would show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from mercer.schema.schema import Column
 
 FARTHEST = 4.0  # in typical distances from the median
 FITTING_ROWS = 1024
+MOVED = 4.0  # standard errors
 BLOCK_CELLS, FEWEST_BLOCK_ROWS = 1 << 16, 256
 
 
@@ -29,9 +30,9 @@ class Probes:
     blanks: Integers
 
     @classmethod
-    def fit(cls, rows: Floats, columns: Sequence[Column], blanks: Integers | None = None) -> Self:
-        """Fit to some rows. `blanks` are the columns that have any, if other rows tell."""
-        blanks = np.flatnonzero(np.isnan(rows).any(0)) if blanks is None else blanks
+    def fit(cls, rows: Floats, columns: Sequence[Column] = ()) -> Self:
+        """Fit to some rows. With no `columns`, all are numbers."""
+        blanks = np.flatnonzero(np.isnan(rows).any(0))
         values = rows[:: 1 + len(rows) // FITTING_ROWS].T.astype(np.float64)
         centres = _median(values)
         distances = np.abs(values - centres[:, None])
@@ -44,6 +45,25 @@ class Probes:
                 scores = [fractions(levels, index), levels == commonest]
                 categories[index] = np.array(scores, np.float32)
         return cls(centres, np.where(scales > 0, scales, 1), categories, blanks)
+
+    @classmethod
+    def fit_both(cls, x: Floats, y: Floats, columns: Sequence[Column]) -> list[Self]:
+        """The same for two samples, so that what they share cancels, but where a column moved."""
+        pooled = cls.fit(np.concatenate([x, y]), columns)
+        sides = [pooled(one[:: 1 + len(one) // FITTING_ROWS]) for one in (x, y)]
+        gaps = np.square(sides[0].mean(1) - sides[1].mean(1))
+        errors = np.hstack(sides).var(1) * sum(1 / one.shape[1] for one in sides)
+        moved = np.unique(pooled.owners[gaps > MOVED**2 * errors])
+        fitted = []
+        for rows in x, y:
+            own, centres, scales = (
+                cls.fit(rows[:, moved]),
+                pooled.centres.copy(),
+                pooled.scales.copy(),
+            )
+            centres[moved], scales[moved] = own.centres, own.scales
+            fitted.append(replace(pooled, centres=centres, scales=scales))
+        return fitted
 
     @property
     def owners(self) -> Integers:

@@ -32,6 +32,7 @@ from mercer.structure.sums import standard_cells, sum_batch, sum_sample
 lazy from mercer.schema.kinds import suggests_people, suggests_unit
 
 MANY_STRETCHES = 48
+SOME_OVERLAP = 0.1
 TOGETHER = 2.5
 """Samples move together if their sum varies so much more than their difference."""
 
@@ -53,8 +54,7 @@ class Search:
         on_device = isinstance(data.samples[0], TensorSample)
         self._pilots = self._take(self._middle(self._count) if on_device else self._spread)
         values = [rows[:, : self.width] for rows, _ in self._pilots]
-        blanks = np.flatnonzero(np.any([np.isnan(one).any(0) for one in values], 0))
-        self._probes = [Probes.fit(one, data.columns, blanks) for one in values]
+        self._probes = Probes.fit_both(values[0], values[1], data.columns)
         self._features = min(map(independent_features, self._probes, values, strict=True))
 
         keys = [key for key in self._keys() if key.kind == "identifier" or self.times(key)]
@@ -184,11 +184,9 @@ class Search:
         apart |= are_apart(self.times(key)) if in_order else self._are_strangers(key.index)
         # Where nothing can cancel, a small sample need not drown what the large one shows.
         weights = np.array([1.0, -1.0]) * (1 if apart else sizes.min() / sizes)
-        shared = (
-            None
-            if apart
-            else Cells.contrast(sides, np.abs(weights)).correlations(in_order=in_order)
-        )
+        shared = None
+        if not apart or (not in_order and self._overlap(key.index) > SOME_OVERLAP):
+            shared = Cells.contrast(sides, np.abs(weights))
 
         def measure(sides: Sides) -> Likeness | None:
             cells = Cells.contrast(sides, weights)
@@ -213,9 +211,12 @@ class Search:
 
     def _are_strangers(self, index: int | None) -> bool:
         """Whether a column has several values, and most rows' are in their own sample alone."""
+        values = np.concatenate([rows[:, index] for rows, _ in self._pilots])
+        return self._overlap(index) < 0.5 and len(np.unique(values)) > 2
+
+    def _overlap(self, index: int | None) -> float:
         x, y = (rows[:, index] for rows, _ in self._pilots)
-        shared = max(np.isin(x, y).mean(), np.isin(y, x).mean())
-        return bool(shared < 0.5 and len(np.unique(np.append(x, y))) > 2)
+        return float(max(np.isin(x, y).mean(), np.isin(y, x).mean()))
 
     def _only_names(self, key: Key) -> bool:
         """New people are to be expected. New stores are a change, unless their rows are alike."""
@@ -231,9 +232,11 @@ class Search:
         return any(one.is_found(self._alpha) for one in each)
 
     def _is_by_identifier(self, side: int) -> bool:
-        return any(
-            stand_together(self._excerpts[side][0][:, key.index]) for key in self.identifiers
+        rows, keys = (
+            self._excerpts[side][0],
+            (key for key in self._sides if key.kind == "identifier"),
         )
+        return any(stand_together(rows[:, key.index]) for key in keys)
 
     @cached_property
     def _excerpts(self) -> Rows:

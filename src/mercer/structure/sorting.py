@@ -100,8 +100,9 @@ def is_clock(column: Column, values: Floats) -> bool:
 
 
 def stand_together(labels: Floats) -> bool:
-    """Whether nearly every label's rows make one run."""
-    return bool(_runs(labels[:, None])[-1] < (1 + TURNS) * len(np.unique(labels)))
+    """Whether labels repeat, and nearly every one's rows make one run."""
+    runs = _runs(labels[:, None])[-1]
+    return bool(runs < min((1 + TURNS) * len(np.unique(labels)), len(labels) / 1.5))
 
 
 def _runs(keys: Floats) -> Integers:
