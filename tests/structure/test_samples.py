@@ -93,9 +93,12 @@ def test_customers_of_both_tables_may_still_stray_in_each(rng):
 
 
 def test_two_series_of_the_same_dates_are_paired_by_stretch(rng):
-    hours, course = pd.date_range("2024-01-01", periods=1500, freq="h"), problems.walk(1500, rng)
+    hours, course = (
+        pd.date_range("2024-01-01", periods=1500, freq="h"),
+        problems.seasonal(200, 1500, rng),
+    )
     series = pair(DEPENDENT["AR(1), φ = 0.5"], 1500, rng)
-    a, b = ((one + course / 5).assign(at=hours) for one in series)
+    a, b = ((one + course).assign(at=hours) for one in series)
     result = compare(a, b.assign(x0=b["x0"] + 0.7))
     assert result.changed[0].name == "x0"
     assert result.a.groups == result.b.groups == result.structure.groupings[0].units

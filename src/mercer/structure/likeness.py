@@ -24,6 +24,8 @@ HARMFUL_EFFECT = 1.05
 """With a smaller design effect, a z-test of level 5% rejects under 5.6% of the time."""
 SUSPECT_SCORE, LIKELY_SCORE = 2.3, 1.65
 """Once rows are known to be alike, these z-scores are enough for a feature, and for its reach."""
+TRACE = 0.04
+"""The share of a course that a shift of 0.2 standard deviations leaves in two samples' gap."""
 BIAS = 0.12
 """The share of a sum's variance that the correlation between neighbouring stretches may hide."""
 PEAKS = 6
@@ -89,7 +91,7 @@ class Cells(NamedTuple):
         )
 
     def unevenness(self) -> Floats:
-        """For each feature, how much more the product of two rows of a cell varies than any two's."""
+        """For each feature, how much more the product of two rows varies within a cell."""
         means = self.sums / np.sqrt(self.rows * self.variances, dtype=np.float32)
         weights = (self.variances**2 / (self.variances @ self.variances)).astype(np.float32)
         between = np.maximum(np.square(means) - (1 / self.rows).astype(np.float32), 0)
@@ -185,7 +187,22 @@ class Likeness:
     @property
     def _scores(self) -> Floats:
         """Normal under independence, and 0 where the design effect is harmless."""
-        return np.asarray(self._evidence[0])
+        return np.asarray(self._evidence[0] * self._is_own)
+
+    @cached_property
+    def _is_own(self) -> NDArray[np.bool_]:
+        """Where sums are more than a trace of a shared course, which a small shift leaves."""
+        if not self.shared:
+            return np.ones(self._evidence[0].shape, bool)
+        own, shared = (
+            np.array([np.vecdot(one.sums, one.sums) for one in ladder])
+            for ladder in (self._ladder, islice(self.shared.ladder(), len(self._ladder)))
+        )
+        gaps = own - self.cells.squares - TRACE * (shared - self.cells.squares)
+        own, shared, gaps = (
+            np.hstack([one, one @ self._pools[0].T]) for one in (own, shared, gaps)
+        )
+        return np.asarray((gaps > 0) | (TRACE**0.5 * shared < own))
 
     def _excess(self, cells: Cells, unevenness: Floats) -> tuple[Floats, Floats]:
         """Sum the products of two rows of one block, and half those of neighbouring blocks."""
@@ -207,7 +224,7 @@ class Likeness:
         excess = np.append(excess * usable, means @ excess)
         skews = (8 * triples + skewness**2 * (4 * pairs.sum() + across)) / variance**1.5
         skews = np.maximum(np.append(skews, 1.5 * means @ skews) / counts**0.5, 1e-3)
-        variance = variance * np.append(unevenness, means @ unevenness)
+        variance = variance * np.append(unevenness, np.maximum(means @ unevenness, 1))
         # Wilson and Hilferty's cube root makes a gamma of this skewness normal.
         roots = np.cbrt(1 + skews * excess * (counts / variance) ** 0.5 / 2)
         scores, effects = 6 / skews * (roots - 1) + skews / 6, 1 + excess / variances.sum()
@@ -229,6 +246,7 @@ class Likeness:
             correlations, errors = self._correlations(cells)
             is_clear = correlations > np.where(is_clear, LIKELY_SCORE, limit) * errors
             correlations += (2 + 4 * correlations) / len(cells.rows)  # what centring takes away
+            is_clear &= self._is_own[size]
             # The largest of many sizes' estimates would be too large.
             r = np.clip(correlations - errors * bool(size), 0, 0.9999) * is_clear
             blocks = 2 * r / (1 - r**2) / BIAS

@@ -54,6 +54,8 @@ class Probes:
         gaps = np.square(sides[0].mean(1) - sides[1].mean(1))
         errors = np.hstack(sides).var(1) * sum(1 / one.shape[1] for one in sides)
         moved = np.unique(pooled.owners[gaps > MOVED**2 * errors])
+        if not len(moved):
+            return [pooled, pooled]
         fitted = []
         for rows in x, y:
             own, centres, scales = (
