@@ -177,11 +177,8 @@ class Likeness:
     @cached_property
     def _evidence(self) -> Floats:
         """Scores, then design effects, each sizes of block × features."""
-        uneven = np.ones(len(self.owners))
-        if self.shared:
-            uneven = np.max(
-                [one.unevenness() for one in islice(self.shared.ladder(), len(self._ladder))], 0
-            )
+        shared = islice(self.shared.ladder(), len(self._ladder)) if self.shared else ()
+        uneven = np.max([np.ones(len(self.owners)), *(one.unevenness() for one in shared)], axis=0)
         return np.swapaxes([self._excess(cells, uneven) for cells in self._ladder], 0, 1)
 
     @property
@@ -224,9 +221,9 @@ class Likeness:
         excess = np.append(excess * usable, means @ excess)
         skews = (8 * triples + skewness**2 * (4 * pairs.sum() + across)) / variance**1.5
         skews = np.maximum(np.append(skews, 1.5 * means @ skews) / counts**0.5, 1e-3)
-        variance = variance * np.append(unevenness, np.maximum(means @ unevenness, 1))
+        spread = variance * np.append(unevenness, np.maximum(means @ unevenness, 1))
         # Wilson and Hilferty's cube root makes a gamma of this skewness normal.
-        roots = np.cbrt(1 + skews * excess * (counts / variance) ** 0.5 / 2)
+        roots = np.cbrt(1 + skews * excess * (counts / spread) ** 0.5 / 2)
         scores, effects = 6 / skews * (roots - 1) + skews / 6, 1 + excess / variances.sum()
         # Small excesses add up in a view of many features.
         return scores * (effects > HARMFUL_EFFECT ** np.minimum(2 / counts**0.5, 1)), effects
