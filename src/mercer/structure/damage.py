@@ -43,12 +43,15 @@ def _oddest_stretch(cells: Cells) -> Floats:
     """For each feature, where the stretch with the oddest mean starts and stops, in cells."""
     running = np.pad(cells.sums.cumsum(1), ((0, 0), (1, 0)))
     before = np.append(0, cells.rows.cumsum()).astype(np.float32)
-    ends = [running.argmin(1), running.argmax(1)]
+    # A long stretch shows in the running sum's extremes, and a short one in its oddest cell.
+    held = np.array([running.argmax(1), np.argmax(cells.sums**2 / cells.rows, axis=1)])
     for _ in range(3):  # hold one end, and move the other to its best place
-        rows = np.abs(before - before[ends[1], None])
-        sums = running - np.take_along_axis(running, ends[1][:, None], axis=1)
-        ends = [ends[1], np.argmax(sums**2 / np.maximum(rows * (before[-1] - rows), 1), axis=1)]
-    return np.sort(ends, axis=0)
+        rows = np.abs(before - before[held, None])
+        sums = running - np.take_along_axis(running[None], held[..., None], axis=2)
+        scores = sums**2 / np.maximum(rows * (before[-1] - rows), 1)
+        other, held = held, scores.argmax(2)
+    best = scores.max(2).argmax(0), np.arange(len(running))
+    return np.sort([other[best], held[best]], axis=0)
 
 
 def _wander(cells: Cells) -> Floats:
