@@ -21,7 +21,7 @@ from mercer.structure.stretches import cut
 lazy from mercer.schema.kinds import IDENTIFIER
 
 ALL_ALONE = 0.98
-"""With so many groups for each row, an identifier's likeness came from sharing buckets."""
+"""With so many groups for each row, an identifier does not repeat within a sample."""
 NESTED = 1.3
 """Two groupings cross if they cut the rows into so many times the finer one's groups."""
 
@@ -55,7 +55,7 @@ def find_structure(data: Dataset) -> tuple[Dataset, list[Reading]]:
         _read(search, key, [partial(key.labels, side) for side in (0, 1)], likeness)
         for key, likeness in search.identifiers.items()
     ]
-    readings = [one for one in readings if one.counts[-1] < ALL_ALONE * sum(data.sizes)]
+    readings = [one for one in readings if sum(one.counts[:2]) < ALL_ALONE * sum(data.sizes)]
     if series := search.series():
         readings.append(_stretches(search, *series))
     readings = _crossed(readings) + (_copies(search) if data.group_sizes is None else [])
