@@ -168,6 +168,10 @@ class Likeness:
         return list(islice(self.cells.ladder(), None if self.in_order and not self.nearest else 1))
 
     @cached_property
+    def _shared_ladder(self) -> list[Cells]:
+        return list(islice(self.shared.ladder(), len(self._ladder))) if self.shared else []
+
+    @cached_property
     def _pools(self) -> tuple[Floats, Floats]:
         """Which features are in each, and as how many uncorrelated ones they count."""
         is_level = np.arange(len(self.owners)) <= self.owners.max()
@@ -177,8 +181,8 @@ class Likeness:
     @cached_property
     def _evidence(self) -> Floats:
         """Scores, then design effects, each sizes of block × features."""
-        shared = islice(self.shared.ladder(), len(self._ladder)) if self.shared else ()
-        uneven = np.max([np.ones(len(self.owners)), *(one.unevenness() for one in shared)], axis=0)
+        each = [one.unevenness() for one in self._shared_ladder]
+        uneven = np.max([np.ones(len(self.owners)), *each], axis=0)
         return np.swapaxes([self._excess(cells, uneven) for cells in self._ladder], 0, 1)
 
     @property
@@ -193,7 +197,7 @@ class Likeness:
             return np.ones(self._evidence[0].shape, bool)
         own, shared = (
             np.array([np.vecdot(one.sums, one.sums) for one in ladder])
-            for ladder in (self._ladder, islice(self.shared.ladder(), len(self._ladder)))
+            for ladder in (self._ladder, self._shared_ladder)
         )
         gaps = own - self.cells.squares - TRACE * (shared - self.cells.squares)
         own, shared, gaps = (

@@ -58,11 +58,8 @@ class Probes:
             return [pooled, pooled]
         fitted = []
         for rows in x, y:
-            own, centres, scales = (
-                cls.fit(rows[:, moved]),
-                pooled.centres.copy(),
-                pooled.scales.copy(),
-            )
+            own = cls.fit(rows[:, moved])
+            centres, scales = pooled.centres.copy(), pooled.scales.copy()
             centres[moved], scales[moved] = own.centres, own.scales
             fitted.append(replace(pooled, centres=centres, scales=scales))
         return fitted

@@ -232,10 +232,8 @@ class Search:
         return any(one.is_found(self._alpha) for one in each)
 
     def _is_by_identifier(self, side: int) -> bool:
-        rows, keys = (
-            self._excerpts[side][0],
-            (key for key in self._sides if key.kind == "identifier"),
-        )
+        rows, _ = self._excerpts[side]
+        keys = (key for key in self._sides if key.kind == "identifier")
         return any(stand_together(rows[:, key.index]) for key in keys)
 
     @cached_property
